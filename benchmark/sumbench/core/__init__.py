@@ -1,0 +1,1 @@
+"""What both tasks stand on: plugins, keys, files, the training loop and statistics."""

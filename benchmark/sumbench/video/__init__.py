@@ -1,0 +1,1 @@
+"""The video task: folds, shots, summaries and their evaluation."""
