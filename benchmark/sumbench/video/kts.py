@@ -12,6 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 _BLOCK = 64  # steps that are evaluated, skipped and pruned together
 _ROUNDING = 1e-12  # as a share of the whole video's scatter
@@ -35,7 +36,9 @@ def kts(features: np.ndarray, *, max_cuts: int | None = None, penalty: float = 1
 
     steps = len(features)
     max_cuts = steps - 1 if max_cuts is None else min(max_cuts, steps - 1)
-    return _Search(_Scatter.of(features), max_cuts, penalty).run()
+    # The products are small: more threads gain nothing, and on a busy machine they stall.
+    with threadpool_limits(1, user_api="blas"):
+        return _Search(_Scatter.of(features), max_cuts, penalty).run()
 
 
 @dataclass(frozen=True)
