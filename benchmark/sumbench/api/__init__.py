@@ -1,0 +1,1 @@
+"""Hooks, plugin base classes and the data they exchange."""

@@ -1,0 +1,78 @@
+"""A method's side of the training loop."""
+
+from __future__ import annotations
+
+import weakref
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, SupportsFloat, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:
+    import torch
+
+T = TypeVar("T")
+
+
+class Context(ABC):
+    """What the harness lends a method: a device, randomness, and loops that can be resumed.
+
+    A `fit` that keeps its state with `keep`, and loops with `epochs` and `shuffled` or
+    `batches`, gets checkpoints, progress, loss curves and the choice of epoch for nothing.
+    """
+
+    #: Reseeded before every step and prediction, as are the global generators of torch, NumPy and
+    #: Python. Read it from the context each time, and a resumed run draws the same numbers.
+    rng: np.random.Generator
+
+    def __init__(self, seed: int, device: str) -> None:
+        self.seed = seed
+        self.device = device
+        self._on_device: dict[int, torch.Tensor] = {}
+
+    @abstractmethod
+    def keep(self, name: str, state: T) -> T:
+        """Include `state` in checkpoints, and return it.
+
+        It is a module, an optimiser or anything else with `state_dict` and `load_state_dict`,
+        or a dict of arrays, tensors and plain values. It is restored in place.
+        """
+
+    @abstractmethod
+    def epochs(self, count: int) -> Iterator[int]:
+        """Count through the epochs that are left. Call it again for a further phase."""
+
+    @abstractmethod
+    def batches(self, count: int, size: int) -> Iterator[list[int]]:
+        """The indices below `count`, shuffled, in steps of `size`; the last may be smaller."""
+
+    @abstractmethod
+    def log(self, **losses: SupportsFloat) -> None:
+        """Add to the epoch's mean of each loss. A value that is not finite ends the run."""
+
+    def shuffled(self, items: Sequence[T]) -> Iterator[T]:
+        """The items in a fresh order, one to a step."""
+        for (index,) in self.batches(len(items), 1):
+            yield items[index]
+
+    def tensor(self, array: np.ndarray) -> torch.Tensor:
+        """The array on the device. A dataset's arrays go to a GPU once, so do not write to it."""
+        import torch
+
+        if self.device == "cpu" or array.flags.writeable:
+            return torch.from_numpy(np.array(array)).to(self.device)
+        if id(array) not in self._on_device:
+            self._on_device[id(array)] = torch.from_numpy(np.array(array)).to(self.device)
+            weakref.finalize(array, self._on_device.pop, id(array), None)
+        return self._on_device[id(array)]
+
+    def adam(self, parameters: Iterable[Any], **options: Any) -> torch.optim.Adam:
+        """A fused Adam. Pass it to `keep` like any other state."""
+        import torch
+
+        return torch.optim.Adam(parameters, fused=True, **options)
+
+    def close(self) -> None:
+        """Let go of the data on the device."""
+        self._on_device.clear()

@@ -1,0 +1,32 @@
+"""How a dataset says where its files come from, and how it asks for them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+
+@dataclass(frozen=True)
+class Download:
+    """A public file or archive, and what it puts in the data folder."""
+
+    url: str
+    #: The name of each file or folder that it provides, with a check of its structure that
+    #: raises `BenchError`. In an archive they may lie at any depth.
+    provides: Mapping[str, Callable[[Path], object]]
+    #: As pooch writes it: "sha256:..." or "md5:...".
+    checksum: str | None = None
+
+
+class DataFolder(ABC):
+    """The user's data folder, which may be read-only."""
+
+    path: Path
+
+    @abstractmethod
+    def fetch(self, name: str, download: Download) -> Path:
+        """The file or folder `name`, downloaded first if it is not there."""
+
+    @abstractmethod
+    def note(self, message: str) -> None:
+        """Warn the user about the data, and record the warning in the result."""

@@ -1,0 +1,28 @@
+"""The three hooks. Each returns plugin classes, not instances."""
+
+from collections.abc import Iterable
+
+import pluggy
+
+from sumbench.api.plugin import Dataset, Method, Metric
+
+hookspec = pluggy.HookspecMarker("sumbench")
+hookimpl = pluggy.HookimplMarker("sumbench")
+
+
+@hookspec
+def sumbench_datasets() -> Iterable[type[Dataset]]:
+    """The datasets that this module offers."""
+    raise NotImplementedError
+
+
+@hookspec
+def sumbench_methods() -> Iterable[type[Method]]:
+    """The methods that this module offers."""
+    raise NotImplementedError
+
+
+@hookspec
+def sumbench_metrics() -> Iterable[type[Metric]]:
+    """The metrics that this module offers."""
+    raise NotImplementedError

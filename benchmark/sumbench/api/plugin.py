@@ -1,0 +1,82 @@
+"""What all plugins share, whatever their task."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Literal, TypeVar, dataclass_transform
+
+from sumbench.api.context import Context
+from sumbench.api.data import Download
+
+API_VERSION = 1
+
+T = TypeVar("T")
+Task = Literal["video", "images"]
+Kind = Literal["dataset", "method", "metric"]
+
+
+def param(
+    default: T,
+    help: str = "",
+    *,
+    low: float | None = None,
+    high: float | None = None,
+    above: float | None = None,
+    below: float | None = None,
+) -> T:
+    """Declare a parameter. `low` and `high` are inclusive bounds, `above` and `below` exclusive."""
+    bounds = {"low": low, "high": high, "above": above, "below": below}
+    return field(default=default, metadata={"help": help, **bounds})
+
+
+@dataclass_transform(kw_only_default=True, eq_default=False)
+@dataclass(kw_only=True, eq=False)
+class Plugin:
+    """A named class whose annotated fields are its parameters. Subclasses become dataclasses."""
+
+    kind: ClassVar[Kind]
+    task: ClassVar[Task]
+    name: ClassVar[str]
+    #: Raise it when results change for a reason outside the plugin's own source.
+    version: ClassVar[int] = 1
+    api_version: ClassVar[int] = API_VERSION
+
+    def __init_subclass__(cls) -> None:
+        dataclass(cls, kw_only=True, eq=False)
+
+    def inputs(self) -> Mapping[str, str]:
+        """Fingerprints of what else it reads, such as pretrained weights. They enter its keys."""
+        return {}
+
+
+class Dataset(Plugin):
+    kind = "dataset"
+    #: Generated data is marked in every result, and never ranked.
+    synthetic: ClassVar[bool] = False
+    #: The metrics of every run on it. `--metric` adds to them.
+    metrics: ClassVar[tuple[str, ...]] = ()
+    #: What `bench data` can fetch or import for it.
+    downloads: ClassVar[tuple[Download, ...]] = ()
+
+
+class Method(Plugin):
+    kind = "method"
+    #: Whether training sees labels. The harness withholds them from a method that says no.
+    supervised: ClassVar[bool] = False
+    #: A method that never uses a GPU says so, and its runs need not import torch.
+    cpu_only: ClassVar[bool] = False
+    #: Parameter defaults that depend on the dataset, such as {"summe": {"lr": 5e-5}}.
+    dataset_defaults: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+
+    def setup(self, width: int, context: Context) -> None:
+        """Create what prediction needs, for features of this width.
+
+        Whatever goes through `context.keep` here is the method's weights. To use a saved model
+        the harness calls `setup`, loads them, and does not call `fit`.
+        """
+
+
+class Metric(Plugin):
+    kind = "metric"
+    higher_is_better: ClassVar[bool] = True
+    #: Decimals in tables. Result documents keep full precision.
+    decimals: ClassVar[int] = 1

@@ -1,0 +1,95 @@
+"""Where things are stored, and reads and writes that fail cleanly."""
+
+import json
+import os
+import shutil
+import uuid
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from sumbench.api.errors import BenchError
+
+MEGABYTE = 2**20
+
+
+def home() -> Path:
+    """The folder of the run store."""
+    return _folder("BENCH_HOME", "store")
+
+
+def default_data_dir() -> Path:
+    return _folder("BENCH_DATA_DIR", "data")
+
+
+def _folder(variable: str, default: str) -> Path:
+    path = os.environ.get(variable) or platformdirs.user_data_path("sumbench") / default
+    return Path(path).expanduser().absolute()
+
+
+@contextmanager
+def atomically(path: Path) -> Iterator[Path]:
+    """Give a temporary path to write a file or folder to, and move it to `path` on success."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    temporary = path.with_name(f".{uuid.uuid4().hex}.partial{path.suffix}")
+    try:
+        yield temporary
+        temporary.replace(path)
+    finally:
+        remove(temporary)
+
+
+def remove(path: Path) -> None:
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+def write_json(path: Path, document: Any) -> None:
+    with atomically(path) as temporary:
+        temporary.write_text(json.dumps(document, allow_nan=False))
+
+
+def check_user_file(path: Path, limit_mb: int | None = None) -> None:
+    """Refuse a file that is missing, empty, too large, or a stand-in for the real one."""
+    if not path.is_file():
+        raise BenchError(f"{path} {'is not a file' if path.exists() else 'does not exist'}.")
+    if limit_mb is not None and path.stat().st_size > limit_mb * MEGABYTE:
+        raise BenchError(f"{path} is over the limit of {limit_mb} MB. Is it the right file?")
+    with path.open("rb") as file:
+        start = file.read(200).lstrip().lower()
+    if not path.stat().st_size:
+        raise BenchError(f"{path} is empty. Save or download it again.")
+    if start.startswith(b"version https://git-lfs"):
+        raise BenchError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` there.")
+    if start.startswith((b"<!doctype html", b"<html")):
+        raise BenchError(f"{path} is a web page, not the data. Download it again in a browser.")
+
+
+def read_user_json(path: Path, limit_mb: int) -> Any:
+    check_user_file(path, limit_mb)
+
+    def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        for name, count in Counter(name for name, _ in pairs).items():
+            if count > 1:
+                raise BenchError(f"{path} has '{name}' {count} times. Keep one.")
+        return dict(pairs)
+
+    try:
+        return json.loads(path.read_bytes(), object_pairs_hook=without_repeats)
+    except RecursionError:
+        raise BenchError(f"{path} is nested too deeply. Is it the right file?") from None
+    except ValueError as error:
+        raise BenchError(f"{path} is not valid JSON: {error}. Mend it there.") from None
+
+
+def check_format(path: Path, found: object, known: int) -> None:
+    if isinstance(found, int) and found > known:
+        raise BenchError(
+            f"{path} has format {found}, and this sumbench reads up to {known}. Upgrade sumbench."
+        )

@@ -1,0 +1,119 @@
+"""Plugin parameters: from text to checked values, and back into an identity."""
+
+import dataclasses
+import math
+import operator
+import typing
+from collections.abc import Mapping
+from dataclasses import dataclass
+from types import NoneType, UnionType
+from typing import Any, Literal, TypeVar
+
+import click
+
+from sumbench.api.errors import BenchError, suggest
+from sumbench.api.plugin import Plugin
+from sumbench.core.keys import fingerprint_code
+
+P = TypeVar("P", bound=Plugin)
+
+TYPES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+BOUNDS = {
+    "low": ("at least", operator.ge),
+    "above": ("above", operator.gt),
+    "high": ("at most", operator.le),
+    "below": ("below", operator.lt),
+}
+
+
+@dataclass(frozen=True)
+class Parameter:
+    name: str
+    type: Any
+    optional: bool
+    default: Any
+    help: str
+    bounds: Mapping[str, float]
+
+    @property
+    def choices(self) -> tuple[Any, ...]:
+        return typing.get_args(self.type) if typing.get_origin(self.type) is Literal else ()
+
+    @property
+    def expects(self) -> str:
+        kind = " or ".join(map(str, self.choices)) or TYPES[self.type]
+        limits = [f"{BOUNDS[name][0]} {bound:g}" for name, bound in self.bounds.items()]
+        return ", ".join([kind, *limits] + ["or none"] * self.optional)
+
+    def convert(self, given: object) -> Any:
+        """The typed value, so that `1e-4` and `0.0001` give one key. Raises ValueError."""
+        text = str(given).strip()
+        if self.optional and text.lower() == "none":
+            return None
+        if self.choices:
+            names = [str(choice).lower() for choice in self.choices]
+            return self.choices[names.index(text.lower())]
+        if self.type is bool:
+            return click.BOOL.convert(text, None, None)
+        value = self.type(text)
+        within = all(BOUNDS[name][1](value, bound) for name, bound in self.bounds.items())
+        if not within or (self.type is float and not math.isfinite(value)):
+            raise ValueError(text)
+        return value
+
+
+def parameters(plugin: type[Plugin]) -> dict[str, Parameter]:
+    hints = typing.get_type_hints(plugin)
+    return {
+        field.name: _parameter(field, hints[field.name])
+        for field in dataclasses.fields(plugin)
+        if field.init
+    }
+
+
+def _parameter(field: dataclasses.Field[Any], hint: Any) -> Parameter:
+    options = [hint]
+    if typing.get_origin(hint) in (UnionType, typing.Union):
+        options = [option for option in typing.get_args(hint) if option is not NoneType]
+    simple = options[0] in TYPES or typing.get_origin(options[0]) is Literal
+    if len(options) > 1 or not simple or field.default is dataclasses.MISSING:
+        raise BenchError(
+            f"the parameter '{field.name}' needs a default, and the type bool, int, float, str or "
+            "Literal. Set other attributes in `setup`, without annotating them on the class"
+        )
+    bounds = {name: field.metadata[name] for name in BOUNDS if field.metadata.get(name) is not None}
+    help = field.metadata.get("help", "")
+    return Parameter(field.name, options[0], options != [hint], field.default, help, bounds)
+
+
+def configure(plugin: type[P], given: Mapping[str, object]) -> P:
+    """An instance with the given parameters, which may be text."""
+    known = parameters(plugin)
+    values = {}
+    for name, value in ({name: known[name].default for name in known} | dict(given)).items():
+        if name not in known:
+            raise BenchError(f"{plugin.name} has no parameter '{name}'. {suggest(name, known)}")
+        try:
+            values[name] = known[name].convert(value)
+        except (ValueError, click.BadParameter):
+            raise BenchError(
+                f"{plugin.name}'s parameter '{name}' takes {known[name].expects}; not '{value}'."
+            ) from None
+    return plugin(**values)
+
+
+def values_of(plugin: Plugin) -> dict[str, Any]:
+    fields = dataclasses.fields(plugin)
+    return {field.name: getattr(plugin, field.name) for field in fields if field.init}
+
+
+def identity_of(plugin: Plugin) -> dict[str, Any]:
+    """All about a configured plugin that can change what it computes."""
+    kind: type = type(plugin)
+    return {
+        "name": plugin.name,
+        "version": plugin.version,
+        "code": fingerprint_code(kind),
+        "params": values_of(plugin),
+        "inputs": plugin.inputs(),
+    }

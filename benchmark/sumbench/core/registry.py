@@ -1,0 +1,162 @@
+"""Finds plugins, importing only the modules that a command needs."""
+
+import importlib
+import logging
+import pkgutil
+import sys
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from importlib.metadata import entry_points
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import pluggy
+
+from sumbench.api import hooks
+from sumbench.api.errors import BenchError, suggest
+from sumbench.api.plugin import API_VERSION, Kind, Plugin, Task
+from sumbench.core.files import check_user_file
+from sumbench.core.keys import fingerprint_file
+from sumbench.core.params import parameters
+
+log = logging.getLogger(__name__)
+
+KINDS: tuple[Kind, ...] = ("method", "dataset", "metric")
+
+
+@dataclass(frozen=True)
+class Source:
+    """A module that may offer plugins."""
+
+    label: str
+    load: Callable[[], ModuleType]
+    #: For one module of a plugin package: how its plugins' names are expected to start.
+    stem: str = ""
+
+
+class Registry:
+    """The plugins of the entry points `sumbench.<kind>s`, and of the given files."""
+
+    def __init__(self, files: Iterable[Path] = ()) -> None:
+        paths = sorted({Path(file).resolve() for file in files})
+        for path in paths:
+            check_user_file(path)
+        self._files = [Source(str(path), partial(_import_file, path)) for path in paths]
+        self._offers: dict[tuple[Kind, str], list[type[Plugin]]] = {}
+        self._installed: dict[Kind, list[Source]] = {}
+        #: Why a source offers nothing, by its label.
+        self.broken: dict[str, str] = {}
+
+    def all(self, kind: Kind) -> list[type[Plugin]]:
+        plugins = self._plugins(kind, self._sources(kind))
+        return sorted(plugins, key=lambda plugin: (plugin.task, plugin.name))
+
+    def matches(self, kind: Kind, name: str, task: Task | None = None) -> dict[type[Plugin], str]:
+        """Each plugin of that name, with the label of its source."""
+        sources = self._sources(kind)
+        likely = [source for source in sources if _squash(name).startswith(source.stem)]
+        for candidates in (likely, sources):
+            if found := {
+                plugin: label
+                for plugin, label in self._plugins(kind, candidates).items()
+                if plugin.name.lower() == name.lower() and task in (None, plugin.task)
+            }:
+                return found
+        return {}
+
+    def get(self, kind: Kind, name: str, task: Task | None = None) -> Any:
+        found = self.matches(kind, name, task)
+        if len(found) > 1:
+            raise BenchError(
+                f"The {kind} '{name}' comes from both {' and '.join(found.values())}. Rename one."
+            )
+        if not found:
+            known = [plugin.name for plugin in self.all(kind) if task in (None, plugin.task)]
+            hint = f" It may be in {', '.join(self.broken)}, which failed." if self.broken else ""
+            scope = f" for {task}" if task else ""
+            raise BenchError(f"There is no {kind} '{name}'{scope}. {suggest(name, known)}{hint}")
+        return next(iter(found))
+
+    def _sources(self, kind: Kind) -> list[Source]:
+        if kind not in self._installed:
+            self._installed[kind] = list(self._discover(kind))
+        return self._installed[kind] + self._files
+
+    def _discover(self, kind: Kind) -> Iterator[Source]:
+        for entry in entry_points(group=f"sumbench.{kind}s"):
+            try:
+                module = importlib.import_module(entry.module)
+            except (Exception, SystemExit) as error:
+                self._report(entry.module, error)
+                continue
+            yield Source(entry.module, partial(importlib.import_module, entry.module))
+            for child in pkgutil.iter_modules(getattr(module, "__path__", [])):
+                if not child.name.startswith("_"):
+                    name = f"{entry.module}.{child.name}"
+                    yield Source(name, partial(importlib.import_module, name), _squash(child.name))
+
+    def _plugins(self, kind: Kind, sources: Iterable[Source]) -> dict[type[Plugin], str]:
+        return {plugin: source.label for source in sources for plugin in self._offer(kind, source)}
+
+    def _offer(self, kind: Kind, source: Source) -> list[type[Plugin]]:
+        if (kind, source.label) not in self._offers and source.label not in self.broken:
+            try:
+                self._offers[kind, source.label] = _call_hook(source.load(), kind)
+            except (Exception, SystemExit) as error:
+                self._report(source.label, error)
+        return self._offers.get((kind, source.label), [])
+
+    def _report(self, label: str, error: BaseException) -> None:
+        plain = isinstance(error, BenchError)
+        self.broken[label] = str(error) if plain else f"{type(error).__name__}: {error}"
+        log.warning("The plugin %s was left out: %s", label, self.broken[label])
+
+
+def _squash(name: str) -> str:
+    return name.lower().replace("-", "").replace("_", "")
+
+
+def _import_file(path: Path) -> ModuleType:
+    # Named by content, so that an edited file is imported afresh.
+    name = f"sumbench_file_{fingerprint_file(path)[:16]}"
+    if name not in sys.modules:
+        module = sys.modules[name] = ModuleType(name)
+        module.__file__ = str(path)
+        try:
+            exec(compile(path.read_bytes(), path, "exec"), vars(module))
+            if not any(hasattr(module, f"sumbench_{kind}s") for kind in KINDS):
+                raise BenchError("it has no hook. Add one, such as `sumbench_methods`")
+        except BaseException:
+            del sys.modules[name]
+            raise
+    return sys.modules[name]
+
+
+def _call_hook(module: ModuleType, kind: Kind) -> list[type[Plugin]]:
+    # A manager for each module, since pluggy stops at the first plugin that raises.
+    manager = pluggy.PluginManager("sumbench")
+    manager.add_hookspecs(hooks)
+    manager.register(module)
+    manager.check_pending()
+    name = f"sumbench_{kind}s"
+    hook = getattr(manager.hook, name)
+    if hasattr(module, name) and not hook.get_hookimpls():
+        raise BenchError(f"`{name}` needs the decorator `@sumbench.hookimpl`")
+    plugins = [plugin for offered in hook() for plugin in offered]
+    for plugin in plugins:
+        _check(plugin, kind)
+    return plugins
+
+
+def _check(plugin: Any, kind: Kind) -> None:
+    if not (isinstance(plugin, type) and issubclass(plugin, Plugin) and plugin.kind == kind):
+        raise BenchError(f"`sumbench_{kind}s` must return {kind} classes, not {plugin!r}")
+    if plugin.api_version != API_VERSION:
+        raise BenchError(f"it targets API {plugin.api_version}, and this is API {API_VERSION}")
+    if not (hasattr(plugin, "name") and hasattr(plugin, "task")):
+        raise BenchError(f"{plugin.__name__} needs a `name`, and a task's base class")
+    if missing := getattr(plugin, "__abstractmethods__", None):
+        raise BenchError(f"{plugin.__name__} must define {', '.join(sorted(missing))}")
+    parameters(plugin)

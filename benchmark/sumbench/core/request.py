@@ -1,0 +1,160 @@
+"""What the user asked for, and the configured plugins that it names."""
+
+import logging
+import shlex
+from collections.abc import Mapping
+from dataclasses import MISSING, dataclass, field, fields
+from pathlib import Path
+from typing import Any, Literal, get_args, get_origin
+
+from sumbench.api.errors import BenchError, suggest
+from sumbench.api.plugin import Dataset, Method, Task
+from sumbench.core.params import configure, parameters
+from sumbench.core.registry import Registry
+
+log = logging.getLogger(__name__)
+
+Setting = Literal["canonical", "augmented", "transfer"]
+ProtocolName = Literal["strict", "legacy"]
+EpochRule = Literal["last", "validation"]
+Shots = Literal["stored", "kts", "uniform", "two-peak"]
+Device = Literal["auto", "cpu", "cuda"]
+
+MAX_SEEDS = 1000
+#: Every trained method has these, so one command line can run a whole roster small.
+SIZE_PARAMETERS = ("epochs", "hidden")
+#: These say where a run happens, not what it is.
+LOCAL_FIELDS = ("data_dir", "device")
+FLAGS = {"params": "param", "metrics": "metric", "ratios": "ratio", "plugins": "plugin"}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Request:
+    """The options of `bench run`."""
+
+    method: str
+    dataset: str
+    features: str | None = None
+    seeds: int = 1
+    #: A method's parameters by name; a dataset's or metric's as "NAME.parameter".
+    params: Mapping[str, Any] = field(default_factory=dict)
+    metrics: tuple[str, ...] = ()
+    ratios: tuple[float, ...] = ()
+    device: Device = "auto"
+    data_dir: Path | None = None
+    plugins: tuple[Path, ...] = ()
+
+    # Video only.
+    setting: Setting | None = None
+    protocol: ProtocolName = "strict"
+    epoch: EpochRule | None = None
+    extra: tuple[str, ...] = ()
+    unlabelled: tuple[str, ...] = ()
+    splits: Path | None = None
+    shots: Shots = "stored"
+    f_rule: Literal["max", "mean"] | None = None
+    extractor: str | None = None
+    preprocessing: str | None = None
+
+    # Images only.
+    image_size: int | None = None
+
+    def __post_init__(self) -> None:
+        for option in fields(self):
+            value, choices = getattr(self, option.name), _choices(option.type)
+            if choices and value is not None and value not in choices:
+                raise BenchError(f"There is no {option.name} '{value}'. {suggest(value, choices)}")
+        if not 1 <= self.seeds <= MAX_SEEDS:
+            raise BenchError(f"--seeds is how many seeds to run, from 1 to {MAX_SEEDS}.")
+        for ratio in self.ratios:
+            if not 0 < ratio <= 1:
+                raise BenchError(f"--ratio {ratio} is outside (0, 1]. For 15%, write 0.15.")
+
+    def given(self) -> dict[str, Any]:
+        """The options that are not at their default."""
+        return {
+            option.name: value
+            for option in fields(self)
+            if (value := getattr(self, option.name)) != option.default
+            and (option.default is not MISSING or value)
+        }
+
+    def each_ratio(self) -> list[float | None]:
+        """The distinct ratios, or None for the dataset's own."""
+        return [*sorted(set(self.ratios))] or [None]
+
+    def refuse(self, *names: str, because: str) -> None:
+        for name in names:
+            if name in self.given():
+                raise BenchError(f"{_flag(name)} {because}. Leave it out.")
+
+    def command(self) -> str:
+        """The command line that repeats the run."""
+        words = ["bench", "run"]
+        for name, value in self.given().items():
+            if isinstance(value, Mapping):
+                value = [f"{key}={item}" for key, item in sorted(value.items())]
+            if name not in LOCAL_FIELDS:
+                for item in value if isinstance(value, tuple | list) else [value]:
+                    words += [_flag(name), str(item)]
+        return shlex.join(words)
+
+
+def _flag(name: str) -> str:
+    return "--" + FLAGS.get(name, name).replace("_", "-")
+
+
+def _choices(hint: Any) -> list[str]:
+    literals = [option for option in (hint, *get_args(hint)) if get_origin(option) is Literal]
+    return [choice for literal in literals for choice in get_args(literal)]
+
+
+class Plugins:
+    """Configures the plugins of one request."""
+
+    def __init__(self, request: Request) -> None:
+        self.request = request
+        self.registry = Registry(request.plugins)
+        self._owners: set[str] = set()
+
+    def dataset(self, name: str, task: Task | None = None) -> Any:
+        plugin = self.registry.get("dataset", name, task)
+        return configure(plugin, self.params_for(plugin.name))
+
+    def metrics(self, dataset: Dataset) -> list[Any]:
+        """The dataset's metrics, then the requested ones."""
+        names = [*dataset.metrics, *sorted(self.request.metrics)]
+        plugins = dict.fromkeys(self.registry.get("metric", name, dataset.task) for name in names)
+        return [configure(plugin, self.params_for(plugin.name)) for plugin in plugins]
+
+    def method(self, dataset: Dataset) -> Any:
+        plugin: type[Method] = self.registry.get("method", self.request.method, dataset.task)
+        given = self.params_for("") | self.params_for(plugin.name)
+        for name in SIZE_PARAMETERS:
+            if name in given and name not in parameters(plugin):
+                log.warning("%s has no '%s', so that is ignored.", plugin.name, name)
+                del given[name]
+        return configure(plugin, {**plugin.dataset_defaults.get(dataset.name, {}), **given})
+
+    def params_for(self, owner: str) -> dict[str, Any]:
+        self._owners.add(owner)
+        split = {name.rpartition("."): value for name, value in self.request.params.items()}
+        return {name: value for (prefix, _, name), value in split.items() if prefix == owner}
+
+    def refuse_unused_params(self) -> None:
+        for name in self.request.params:
+            if (owner := name.rpartition(".")[0]) not in self._owners:
+                hint = suggest(owner, self._owners - {""})
+                raise BenchError(f"--param {name}: this run does not use '{owner}'. {hint}")
+
+
+def choose_device(requested: Device, *, cpu_only: bool = False) -> str:
+    if cpu_only or requested == "cpu":
+        return "cpu"
+    import torch
+
+    if torch.cuda.is_available():
+        return "cuda"
+    if requested == "cuda":
+        raise BenchError("PyTorch sees no CUDA device. Check the driver, or use --device cpu.")
+    return "cpu"

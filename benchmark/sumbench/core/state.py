@@ -1,0 +1,116 @@
+"""Nested arrays, tensors and plain values in one safetensors file, so that nothing is pickled."""
+
+import json
+import sys
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save_file
+
+from sumbench.api.errors import BenchError
+from sumbench.core.files import atomically, check_format
+from sumbench.core.keys import fingerprint_arrays, key_of
+
+FORMAT = 1
+
+
+class Damaged(BenchError):
+    """A stored file is not as it was written."""
+
+
+def capture(kept: Mapping[str, Any]) -> dict[str, Any]:
+    """The state of kept objects. It shares their memory."""
+    return {
+        name: item.state_dict() if hasattr(item, "state_dict") else item
+        for name, item in kept.items()
+    }
+
+
+def restore(kept: Mapping[str, Any], state: Mapping[str, Any]) -> None:
+    for name, item in kept.items():
+        if hasattr(item, "load_state_dict"):
+            item.load_state_dict(state[name])
+        else:
+            item.clear()
+            item.update(state[name])
+
+
+def save_state(path: Path, state: Mapping[str, Any]) -> None:
+    arrays: dict[str, np.ndarray] = {}
+    outline = json.dumps(_flatten(state, "", arrays))
+    metadata = {"sumbench": str(FORMAT), "outline": outline, "check": _checksum(outline, arrays)}
+    with atomically(path) as temporary:
+        try:
+            save_file(arrays, temporary, metadata)
+        except SafetensorError as error:
+            raise BenchError(f"Cannot write {path}: {error}. Is the disk full?") from None
+
+
+def load_state(path: Path, device: str = "cpu") -> dict[str, Any]:
+    """Read what `save_state` wrote. Tensors that were on a GPU go to `device`."""
+    try:
+        with safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+            check_format(path, int(metadata["sumbench"]), FORMAT)
+            arrays = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
+        if metadata["check"] == _checksum(metadata["outline"], arrays):
+            return _rebuild(json.loads(metadata["outline"]), arrays, device)
+    except (SafetensorError, FileNotFoundError, KeyError, ValueError):
+        pass
+    raise Damaged(f"{path} is missing, damaged or not written by sumbench.")
+
+
+def _checksum(outline: str, arrays: Mapping[str, np.ndarray]) -> str:
+    return key_of([outline, fingerprint_arrays(*(arrays[name] for name in sorted(arrays)))])
+
+
+def _flatten(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
+    """Move the arrays out of `value`, and return a JSON outline of it."""
+    torch = sys.modules.get("torch")
+    if torch and isinstance(value, torch.Tensor):
+        plain = value.float() if value.dtype == torch.bfloat16 else value
+        outline = _flatten(plain.numpy(force=True), name, arrays)
+        return outline | {"dtype": str(value.dtype).removeprefix("torch."), "cpu": value.is_cpu}
+    if isinstance(value, np.ndarray):
+        while name in arrays:  # {"a.b": x, "a": {"b": y}} would share a name
+            name += "_"
+        arrays[name] = np.asarray(value, order="C")
+        return {"array": name}
+    prefix = f"{name}." if name else ""
+    if isinstance(value, Mapping):
+        # As pairs, since JSON would turn an optimiser's integer keys into text.
+        pairs = [[key, _flatten(item, f"{prefix}{key}", arrays)] for key, item in value.items()]
+        return {"dict": pairs}
+    if isinstance(value, list | tuple):
+        items = [_flatten(item, f"{prefix}{at}", arrays) for at, item in enumerate(value)]
+        return {"tuple" if isinstance(value, tuple) else "list": items}
+    if isinstance(value, np.generic):
+        return {"scalar": value.item(), "dtype": value.dtype.str}
+    if value is None or isinstance(value, str | int | float):
+        return value
+    raise BenchError(
+        f"Cannot save '{name}', a {type(value).__name__}. Keep arrays, tensors and plain values."
+    )
+
+
+def _rebuild(outline: Any, arrays: Mapping[str, np.ndarray], device: str) -> Any:
+    match outline:
+        case {"array": name, "dtype": dtype, "cpu": on_cpu}:
+            import torch
+
+            tensor = torch.from_numpy(arrays[name])
+            return tensor.to("cpu" if on_cpu else device, getattr(torch, dtype))
+        case {"array": name}:
+            return arrays[name]
+        case {"scalar": value, "dtype": dtype}:
+            return np.dtype(dtype).type(value)
+        case {"dict": pairs}:
+            return {key: _rebuild(item, arrays, device) for key, item in pairs}
+        case {"list": items}:
+            return [_rebuild(item, arrays, device) for item in items]
+        case {"tuple": items}:
+            return tuple(_rebuild(item, arrays, device) for item in items)
+    return outline

@@ -1,0 +1,183 @@
+"""The one training loop: seeds, checkpoints, progress and loss curves, for every method."""
+
+import logging
+import math
+import os
+import random
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, SupportsFloat, TypeVar
+
+import numpy as np
+
+from sumbench.api.context import Context
+from sumbench.api.errors import BenchError
+from sumbench.api.plugin import Method
+from sumbench.core.keys import key_of
+from sumbench.core.state import Damaged, capture, load_state, restore, save_state
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+CHECKPOINT_SECONDS = 40
+
+
+class Training(Context):
+    """The `Context` that the harness runs methods in.
+
+    To resume, `fit` runs again from its start. Finished epochs and steps are skipped, and the
+    checkpoint is loaded at the very point where it was written. Generators are reseeded from that
+    point's position, so they need no saving, and scoring between epochs cannot disturb them.
+    """
+
+    def __init__(
+        self,
+        seed: int = 0,
+        device: str = "cpu",
+        *,
+        checkpoint: Path | None = None,
+        on_progress: Callable[[float], None] = lambda share: None,
+    ) -> None:
+        super().__init__(seed, device)
+        #: Called with the number of finished epochs.
+        self.after_epoch: Callable[[int], None] = lambda epochs: None
+        self.epoch = 0
+        self._step = 0
+        self._planned_epochs = 0
+        self._kept: dict[str, Any] = {}
+        self._weight_names: list[str] = []
+        self._record: dict[str, Any] = {"curves": {}, "sums": {}, "earlier_seconds": 0.0}
+        self._on_progress = on_progress
+        self._checkpoint = checkpoint
+        self._interval = float(os.environ.get("BENCH_CHECKPOINT_SECONDS") or CHECKPOINT_SECONDS)
+        self._resume = self._read_checkpoint()
+        self._started = self._saved = time.perf_counter()
+        self.reseed("start")
+
+    def set_up(self, method: Method, width: int, weights: Mapping[str, Any] | None = None) -> None:
+        """Have the method create its weights, and load saved ones into them if given."""
+        self.reseed("setup")
+        method.setup(width, self)
+        self._weight_names = list(self._kept)
+        if weights is not None:
+            restore(self._kept, weights)
+        self.reseed("fit")
+
+    @property
+    def weights(self) -> dict[str, Any]:
+        return capture({name: self._kept[name] for name in self._weight_names})
+
+    @property
+    def curves(self) -> dict[str, list[tuple[int, float]]]:
+        """For each logged name, its mean in each epoch."""
+        self._close_epoch()  # a method without epochs may have logged too
+        return self._record["curves"]
+
+    @property
+    def seconds(self) -> float:
+        """Time spent training, before a resume too, without checkpoints and predictions."""
+        return self._record["earlier_seconds"] + time.perf_counter() - self._started
+
+    def keep(self, name: str, state: T) -> T:
+        if not (isinstance(state, dict) or hasattr(state, "load_state_dict")):
+            raise BenchError(f"Cannot keep '{name}', a {type(state).__name__}. Put it in a dict.")
+        if self._kept.setdefault(name, state) is not state:
+            raise BenchError(f"The method keeps two things as '{name}'. Give each its own name.")
+        return state
+
+    def epochs(self, count: int) -> Iterator[int]:
+        self._planned_epochs = self.epoch + count
+        for epoch in range(count):
+            if not self._resume or self.epoch >= self._resume["epoch"]:
+                self._arrive()
+                yield epoch
+                with self._off_the_clock():
+                    self.after_epoch(self.epoch + 1)
+                self._close_epoch()
+                self._on_progress((self.epoch + 1) / self._planned_epochs)
+            self.epoch, self._step = self.epoch + 1, 0
+        self.reseed("after", self.epoch)
+
+    def batches(self, count: int, size: int) -> Iterator[list[int]]:
+        order = np.random.default_rng([self.seed, self.epoch, self._step]).permutation(count)
+        for start in range(0, count, size):
+            if self._arrive():
+                yield order[start : start + size].tolist()
+                done = self.epoch + min(1, (start + size) / count)
+                self._on_progress(done / max(self._planned_epochs, self.epoch + 1))
+
+    def log(self, **losses: SupportsFloat) -> None:
+        for name, loss in losses.items():
+            value = float(loss.item() if hasattr(loss, "item") else loss)
+            if not math.isfinite(value):
+                raise BenchError(
+                    f"Training diverged: '{name}' turned {value} in epoch {self.epoch + 1}. "
+                    "Try a lower learning rate, and check the scale of the features."
+                )
+            total, count = self._record["sums"].get(name, (0.0, 0))
+            self._record["sums"][name] = (total + value, count + 1)
+
+    def reseed(self, *position: int | str) -> None:
+        seed = int(key_of([self.seed, *position])[:8], 16)
+        self.rng = np.random.default_rng(seed)
+        random.seed(seed)
+        np.random.seed(seed)
+        if torch := sys.modules.get("torch"):
+            torch.default_generator.manual_seed(seed)
+            if self.device != "cpu":
+                torch.cuda.manual_seed_all(seed)
+
+    @contextmanager
+    def predicting(self) -> Iterator[None]:
+        """Put kept modules in eval mode, with gradients off, and then back as they were."""
+        with ExitStack() as undo:
+            if torch := sys.modules.get("torch"):
+                undo.enter_context(torch.no_grad())
+                networks = [kept for kept in self._kept.values() if hasattr(kept, "modules")]
+                for module in (module for network in networks for module in network.modules()):
+                    undo.callback(setattr, module, "training", module.training)
+                    module.training = False
+            yield
+
+    def _arrive(self) -> bool:
+        """Reach the start of an epoch or step. False if it was done before a resume."""
+        self._step += 1
+        if self._resume:
+            if (self.epoch, self._step) < (self._resume["epoch"], self._resume["step"]):
+                return False
+            restore(self._kept, self._resume["kept"])
+            self._record, self._resume = self._resume["record"], None
+            self._started = self._saved = time.perf_counter()
+        elif self._checkpoint and time.perf_counter() - self._saved >= self._interval:
+            record = self._record | {"earlier_seconds": self.seconds}
+            position = {"epoch": self.epoch, "step": self._step, "record": record}
+            with self._off_the_clock():
+                save_state(self._checkpoint, position | {"kept": capture(self._kept)})
+            self._saved = time.perf_counter()
+        self.reseed(self.epoch, self._step)
+        return True
+
+    def _close_epoch(self) -> None:
+        for name, (total, count) in self._record["sums"].items():
+            self._record["curves"].setdefault(name, []).append((self.epoch + 1, total / count))
+        self._record["sums"] = {}
+
+    @contextmanager
+    def _off_the_clock(self) -> Iterator[None]:
+        paused = time.perf_counter()
+        yield
+        self._started += time.perf_counter() - paused
+
+    def _read_checkpoint(self) -> dict[str, Any] | None:
+        if not (self._checkpoint and self._checkpoint.exists()):
+            return None
+        try:
+            saved = load_state(self._checkpoint, self.device)
+        except Damaged as error:
+            log.warning("%s That training starts over.", error)
+            return None
+        log.info("Resuming in epoch %d.", saved["epoch"] + 1)
+        return saved
