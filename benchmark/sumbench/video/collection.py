@@ -1,0 +1,182 @@
+"""A dataset, loaded, checked and fingerprinted."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple, overload
+
+import numpy as np
+
+from sumbench.api.data import DataFolder
+from sumbench.api.errors import BenchError, suggest
+from sumbench.api.video import Video, VideoDataset, VideoSet
+from sumbench.core.console import progress_bar
+from sumbench.core.keys import fingerprint_arrays, key_of
+from sumbench.video.arrays import remake
+from sumbench.video.h5 import read_h5
+
+#: A set beyond either limit is read from disk on every access, so that memory stays flat.
+MAX_HELD_VIDEOS = 500
+MAX_HELD_BYTES = 2**30
+
+
+class Entry(NamedTuple):
+    """What is known of a video without reading it again."""
+
+    #: The same for every copy of the video, even one saved in another precision.
+    footage: str
+    inputs: str
+    #: Empty when there are none.
+    labels: str
+    #: The h5 key that it would need to be scored, if one is missing.
+    lacks: str | None
+
+
+class Collection:
+    def __init__(self, dataset: VideoDataset, loaded: VideoSet) -> None:
+        self.dataset = dataset
+        self.name = dataset.name
+        self.loaded = loaded
+        self.source = str(loaded.files[0]) if loaded.files else dataset.name
+        self.entries: dict[str, Entry] = {}
+        self.width = 0
+        self.has_ratings = True
+        self._held: dict[str, Video] = {}
+        self._titles: dict[str, str] = {}
+        self._scan()
+
+    @property
+    def in_memory(self) -> bool:
+        return bool(self._held)
+
+    def video(self, name: str) -> Video:
+        if name in self._held:
+            return self._held[name]
+        video = self.loaded.videos[name]
+        try:
+            return replace(remake(video), id=f"{self.name}/{name}")
+        except BenchError as error:
+            raise BenchError(f"{self.source}, {name}: {error}. Mend that video.") from None
+
+    def find(self, written: str, file: Path) -> str:
+        """The video that a user's file means by a name or title, in any letter case."""
+        if written in self.entries:
+            return written
+        if name := self._aliases.get(_loosely(written)):
+            return name
+        raise BenchError(
+            f"{file} names the video '{written}', which {self.source} does not have. "
+            + suggest(written, self.entries)
+        )
+
+    def items(self, names: Iterable[str] | None = None) -> list["Item"]:
+        return [Item(self, name) for name in (self.entries if names is None else names)]
+
+    def describe(self) -> dict[str, Any]:
+        return {
+            "videos": len(self.entries),
+            "of": self.dataset.size,
+            "fingerprint": key_of([(e.inputs, e.labels) for e in self.entries.values()]),
+        }
+
+    @cached_property
+    def _aliases(self) -> dict[str, str | None]:
+        aliases: dict[str, str | None] = {}
+        for name in self.entries:
+            for alias in {_loosely(name), _loosely(self._titles.get(name, name))}:
+                aliases[alias] = None if alias in aliases else name  # None: it could mean two
+        return aliases
+
+    def _scan(self) -> None:
+        if not self.loaded.videos:
+            raise BenchError(f"{self.source} holds no videos.")
+        room = MAX_HELD_BYTES if len(self.loaded.videos) <= MAX_HELD_VIDEOS else 0
+        with progress_bar() as bar:
+            for name in bar.track(self.loaded.videos, description=f"Checking {self.name}"):
+                video = self.video(name)
+                self._index(name, video)
+                arrays = [video.features, *(vars(video.labels).values() if video.labels else ())]
+                room -= sum(array.nbytes for array in arrays if array is not None)
+                if room >= 0:
+                    self._held[name] = video
+                else:
+                    self._held.clear()
+
+    def _index(self, name: str, video: Video) -> None:
+        self.width = self.width or video.features.shape[1]
+        if video.features.shape[1] != self.width:
+            raise BenchError(
+                f"{self.source} mixes feature widths: {name} has {video.features.shape[1]}, and "
+                f"{next(iter(self.entries))} has {self.width}. Use one extractor for all."
+            )
+        labels = video.labels
+        self.has_ratings &= labels is not None and labels.ratings is not None
+        if video.title:
+            self._titles[name] = video.title
+        needed = {"user_summary": labels and labels.references, "change_points": video.shots}
+        with np.errstate(over="ignore"):
+            rounded = video.features.astype(np.float16)
+        self.entries[name] = Entry(
+            footage=fingerprint_arrays(rounded),
+            inputs=fingerprint_arrays(
+                video.features, video.picks, np.array(video.n_frames), video.shots
+            ),
+            labels=fingerprint_arrays(*vars(labels).values()) if labels else "",
+            lacks=next((key for key, value in needed.items() if value is None), None),
+        )
+
+
+def _loosely(name: str) -> str:
+    return "_".join(name.casefold().split())
+
+
+class Item(NamedTuple):
+    """A video of a collection, not yet read."""
+
+    collection: Collection
+    name: str
+
+    @property
+    def id(self) -> str:
+        return f"{self.collection.name}/{self.name}"
+
+    @property
+    def entry(self) -> Entry:
+        return self.collection.entries[self.name]
+
+    def read(self, *, labels: bool) -> Video:
+        video = self.collection.video(self.name)
+        return video if labels else replace(video, labels=None)
+
+
+class TrainingVideos(Sequence[Video]):
+    """What `fit` is given: labelled videos, then those whose labels are withheld."""
+
+    def __init__(self, labelled: Sequence[Item], unlabelled: Sequence[Item]) -> None:
+        self._items = [*labelled, *unlabelled]
+        self._labelled = len(labelled)
+
+    def __len__(self) -> int:
+        return len(self._items)
+
+    @overload
+    def __getitem__(self, index: int) -> Video: ...
+    @overload
+    def __getitem__(self, index: slice) -> list[Video]: ...
+    def __getitem__(self, index: int | slice) -> Video | list[Video]:
+        position = range(len(self))[index]
+        if isinstance(position, range):
+            return [self[at] for at in position]
+        return self._items[position].read(labels=position < self._labelled)
+
+
+def dataset_for_file(path: Path, name: str) -> VideoDataset:
+    """A dataset plugin for the user's own h5 file."""
+
+    class OwnFile(VideoDataset):
+        def load(self, folder: DataFolder, features: str | None) -> VideoSet:
+            return read_h5(path, features)
+
+    OwnFile.name = name
+    return OwnFile()

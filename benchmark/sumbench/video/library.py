@@ -1,0 +1,87 @@
+"""Opens the video datasets that a request names, each once."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from sumbench.api.errors import BenchError
+from sumbench.api.video import VideoDataset, VideoSet
+from sumbench.core.data_folder import LocalData
+from sumbench.core.request import Plugins
+from sumbench.video.collection import Collection, dataset_for_file
+
+H5_SUFFIXES = (".h5", ".hdf5")
+
+
+def names_a_file(dataset: str) -> bool:
+    return dataset.lower().endswith(H5_SUFFIXES)
+
+
+class Library:
+    def __init__(self, plugins: Plugins) -> None:
+        self.plugins = plugins
+        self.request = plugins.request
+        self.folder = LocalData(self.request.data_dir)
+        self._datasets: dict[Path | str, VideoDataset] = {}
+        self._opened: dict[str, Collection] = {}
+
+    @property
+    def target(self) -> Collection:
+        """The dataset that is tested."""
+        return self._open(self.request.dataset)
+
+    def dataset(self, given: str) -> VideoDataset:
+        """The plugin for a name or an h5 path, without loading its data."""
+        source = Path(given).expanduser().resolve() if names_a_file(given) else given.lower()
+        if source not in self._datasets:
+            if isinstance(source, Path):
+                name = Path(given).stem
+                while any(name == known.name for known in self._datasets.values()):
+                    name += "+"
+                self._datasets[source] = dataset_for_file(Path(given).expanduser(), name)
+            else:
+                self._datasets[source] = self.plugins.dataset(given, "video")
+        return self._datasets[source]
+
+    def training_set(self, given: str) -> Collection:
+        """Another dataset, in the same feature space as the target."""
+        target, dataset = self.target, self.dataset(given)
+        try:
+            added = self._open(given)
+        except BenchError as error:
+            raise BenchError(
+                f"Cannot train on {dataset.name}: {error}\n"
+                "To train on other sets instead, name each with --extra."
+            ) from None
+        for trait, ours, theirs in (
+            ("feature width", target.width, added.width),
+            ("extractor", target.loaded.extractor, added.loaded.extractor),
+            ("preprocessing", target.loaded.preprocessing, added.loaded.preprocessing),
+        ):
+            if ours and theirs and ours != theirs:
+                raise BenchError(
+                    f"{added.source} has the {trait} {theirs}, but {target.source} has {ours}. "
+                    "Use the same features for all sets."
+                )
+        return added
+
+    def _open(self, given: str) -> Collection:
+        dataset = self.dataset(given)
+        if dataset.name not in self._opened:
+            loaded = self._with_flags(dataset.load(self.folder, self.request.features))
+            collection = self._opened[dataset.name] = Collection(dataset, loaded)
+            if dataset.size and len(collection.entries) != dataset.size:
+                self.folder.note(
+                    f"{dataset.name} has {len(collection.entries)} of {dataset.size} videos, so "
+                    "this result is not comparable with one on the whole set."
+                )
+        return self._opened[dataset.name]
+
+    def _with_flags(self, loaded: VideoSet) -> VideoSet:
+        for trait in ("extractor", "preprocessing"):
+            stored, flag = getattr(loaded, trait), getattr(self.request, trait)
+            if stored and flag and stored != flag:
+                raise BenchError(
+                    f"--{trait} says '{flag}', but the data says '{stored}'. Leave the flag out."
+                )
+            loaded = replace(loaded, **{trait: stored or flag})
+        return loaded
