@@ -1,0 +1,53 @@
+"""The `bench` command. Each subcommand is a module here, imported only when it is used."""
+
+import importlib
+import logging
+import pkgutil
+from typing import Any
+
+import click
+
+from sumbench.api.errors import BenchError, suggest
+from sumbench.core.console import messages
+
+INTERRUPTED = 130
+
+
+class Bench(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return [module.name for module in pkgutil.iter_modules(__path__) if module.name[0] != "_"]
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name in (known := self.list_commands(ctx)):
+            return importlib.import_module(f"{__name__}.{cmd_name}").command
+        if not ctx.resilient_parsing:
+            ctx.fail(f"There is no command '{cmd_name}'. {suggest(cmd_name, known)}")
+        return None
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (BenchError, OSError) as error:
+            raise click.ClickException(str(error)) from None
+        except KeyboardInterrupt:
+            messages.print("Stopped. The same command goes on from what was saved.")
+            ctx.exit(INTERRUPTED)
+
+
+class Messages(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            messages.print(f"Warning: {record.getMessage()}", style="yellow")
+        else:
+            messages.print(record.getMessage(), style="dim")
+
+
+@click.group("bench", cls=Bench, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="sumbench")
+def main() -> None:
+    """Benchmark video and image-collection summarization."""
+    logger = logging.getLogger("sumbench")
+    logger.handlers, logger.propagate = [Messages()], False
+    logger.setLevel(logging.INFO)

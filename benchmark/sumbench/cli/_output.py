@@ -1,0 +1,26 @@
+"""Standard output, which holds results and nothing else."""
+
+import json
+import sys
+from collections.abc import Callable, Iterable
+from contextlib import redirect_stdout
+from typing import IO
+
+from rich.console import Console
+
+from sumbench.core.results import Result
+from sumbench.report.table import result_table
+
+
+def console(file: IO[str] | None = None) -> Console:
+    return Console(file=file, markup=False, highlight=False, emoji=False)
+
+
+def print_results(produce: Callable[[], Iterable[Result]], *, as_json: bool) -> None:
+    output = sys.stdout
+    with redirect_stdout(sys.stderr):  # a plugin's print() must not end up in the JSON
+        for result in produce():
+            if as_json:
+                print(json.dumps(result, allow_nan=False), file=output, flush=True)
+            else:
+                console(output).print(result_table(result))

@@ -1,0 +1,73 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sumbench.api.errors import BenchError
+from sumbench.cli import _options as options
+from sumbench.cli._output import console
+from sumbench.core.data_folder import LocalData
+from sumbench.core.registry import Registry
+from sumbench.report.data import data_table
+
+
+@click.group("data", invoke_without_command=True)
+@options.data_dir
+@options.plugins
+@click.pass_context
+def command(ctx: click.Context, data_dir: Path | None, plugins: tuple[Path, ...]) -> None:
+    """Show, fetch and import datasets."""
+    # These options work on either side of the subcommand.
+    given: dict[str, Any] = {"data_dir": data_dir, "plugins": plugins}
+    ctx.default_map = dict.fromkeys(command.commands, given)
+    if ctx.invoked_subcommand is None:
+        ctx.invoke(status, **given)
+
+
+@command.command()
+@options.data_dir
+@options.plugins
+def status(data_dir: Path | None, plugins: tuple[Path, ...]) -> None:
+    """Show what the data folder holds. This is the default."""
+    console().print(data_table(LocalData(data_dir), Registry(plugins).all("dataset")))
+
+
+@command.command()
+@click.argument("datasets", nargs=-1, required=True)
+@options.data_dir
+@options.plugins
+def fetch(datasets: tuple[str, ...], data_dir: Path | None, plugins: tuple[Path, ...]) -> None:
+    """Download what the named datasets lack."""
+    folder, registry = LocalData(data_dir), Registry(plugins)
+    for dataset in [registry.get("dataset", name) for name in datasets]:
+        if not dataset.downloads:
+            raise BenchError(
+                f"{dataset.name} has no download: see `bench describe {dataset.name}`."
+            )
+        for download in dataset.downloads:
+            for name in download.provides:
+                click.echo(folder.fetch(name, download))
+
+
+@command.command("import")
+@click.argument("source", type=options.PATH)
+@click.option("--as", "name", help="The name that a file gets in the data folder.")
+@click.option("--replace", is_flag=True, help="Overwrite what is there already.")
+@options.data_dir
+@options.plugins
+def import_(
+    source: Path, name: str | None, replace: bool, data_dir: Path | None, plugins: tuple[Path, ...]
+) -> None:
+    """Check a file, folder or archive that you have, and copy it in."""
+    from sumbench.video.h5 import check_h5
+
+    folder, datasets = LocalData(data_dir), Registry(plugins).all("dataset")
+    checks = {
+        provided: check
+        for dataset in datasets
+        for download in getattr(dataset, "downloads", ())
+        for provided, check in download.provides.items()
+    }
+    checks |= {f"{dataset.name}_*.h5": check_h5 for dataset in datasets if dataset.task == "video"}
+    for added in folder.add(source, checks, name=name, replace=replace):
+        click.echo(folder.path / added)

@@ -1,0 +1,24 @@
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sumbench.cli import _options as options
+from sumbench.cli._output import print_results
+from sumbench.core.request import Request
+
+
+@click.command("evaluate")
+@click.argument("scores", type=options.PATH)
+@options.evaluation
+@click.option("--name", help="What to call the method.  [default: the file's name]")
+def command(scores: Path, name: str | None, as_json: bool, **given: Any) -> None:
+    """Score anyone's predictions.
+
+    SCORES is a JSON file that maps each video to its scores, one per pick or one per frame, or a
+    result.h5 as DR-DSN writes it.
+    """
+    from sumbench.runs.tasks import evaluate_file
+
+    request = Request(method=name or scores.stem, **given)
+    print_results(lambda: evaluate_file(scores, request), as_json=as_json)

@@ -1,0 +1,66 @@
+"""One result as a terminal table."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.console import Group
+from rich.table import Table
+
+from sumbench.core.results import Result
+
+UNDEFINED = "n/a"
+
+
+def result_table(result: Result) -> Group:
+    """Print it on a console whose markup is off, since names come from users."""
+    levels = dict(result.get("levels", {}))
+    if "last_epoch" in result:
+        levels = {"last_epoch": result["last_epoch"]["metrics"]} | levels
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("metric", no_wrap=True)
+    table.add_column("mean", justify="right", style="bold", no_wrap=True)
+    table.add_column("95% interval", justify="right", no_wrap=True)
+    for level in levels:
+        table.add_column(level.replace("_", "\n"), justify="right")
+
+    footnotes = []
+    for name, estimate in result["metrics"].items():
+        style = result["plugins"]["metrics"][name]
+        mean, low, high = (_number(estimate[end], style) for end in ("mean", "low", "high"))
+        table.add_row(
+            name if style["higher_is_better"] else f"{name} (lower wins)",
+            mean,
+            "" if mean == UNDEFINED else f"{low} to {high}",
+            *(_number(level[name]["mean"], style) for level in levels.values()),
+        )
+        if "reason" in estimate:
+            share = f"{estimate['undefined']} of {len(result['records'])}"
+            footnotes.append(f"{name} is undefined for {share} tests: {estimate['reason']}.")
+    if cost := result.get("cost"):
+        footnotes.append(
+            f"Each fold: {cost['train_seconds']:.1f} s to train, {cost['test_seconds']:.2f} s to "
+            f"test. Peak memory: {cost['peak_memory_mb']:,.0f} MB."
+        )
+    return Group(*_heading(result), table, *footnotes)
+
+
+def _number(value: float | None, style: Mapping[str, Any]) -> str:
+    return UNDEFINED if value is None else f"{value:z.{style['decimals']}f}"
+
+
+def _heading(result: Result) -> list[str]:
+    facts = {
+        name: result.get(name)
+        for name in ("setting", "protocol", "epoch", "features", "shots", "ratio")
+    } | {"folds": len(result["folds"]), "seeds": len(result["seeds"])}
+    sets = [
+        f"{name} ({data['videos']} of {data['of']})" if data["of"] else f"{name} ({data['videos']})"
+        for name, data in result["data"].items()
+    ]
+    return [
+        f"{result['method']} on {result['dataset']}"
+        + (" (SYNTHETIC data: not a result, and never ranked)" if result["synthetic"] else ""),
+        ", ".join(f"{name} {value}" for name, value in facts.items() if value is not None),
+        f"videos: {', '.join(sets)}; ranks against {result['ranks_against']}",
+    ]

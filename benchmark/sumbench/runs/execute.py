@@ -1,0 +1,97 @@
+"""Computes the cells that an experiment lacks, and makes its result."""
+
+import logging
+from collections.abc import Callable, Sequence
+from contextlib import closing
+from functools import partial
+from statistics import fmean
+
+from sumbench.core.console import messages, progress_bar
+from sumbench.core.experiment import Cell, Experiment
+from sumbench.core.results import Result
+from sumbench.core.training import Training
+from sumbench.runs.machine import provenance, watching_memory
+from sumbench.runs.store import Store
+
+log = logging.getLogger(__name__)
+
+COSTS = ("train_seconds", "test_seconds", "peak_memory_mb")
+
+
+def compute_cell(
+    cell: Cell, store: Store, on_progress: Callable[[float], None] = lambda share: None
+) -> None:
+    """Make sure that the store has the cell, resuming its checkpoint if there is one."""
+    with store.lock(cell.key, "Waiting for another process, which is computing the same cell."):
+        if store.has_cell(cell.key):
+            return
+        parent = store.weights(cell.parent.key, cell.device) if cell.parent else None
+        checkpoint = store.checkpoint(cell.key)
+        training = Training(cell.seed, cell.device, checkpoint=checkpoint, on_progress=on_progress)
+        with closing(training), watching_memory(cell.device) as peak_memory:
+            outcome = cell.compute(training, parent)
+            costs = (outcome.train_seconds, outcome.test_seconds, peak_memory())
+        report = {
+            "identity": cell.identity,
+            "facts": {**outcome.facts, **dict(zip(COSTS, costs, strict=True))},
+            "curves": training.curves,
+            "provenance": provenance(cell.device),
+        }
+        store.save_cell(cell.key, report, outcome)
+
+
+def compute_cells(cells: Sequence[Cell], store: Store) -> None:
+    """Compute each cell in turn, under one progress bar."""
+    unique = {cell.key: cell for cell in cells}
+    left = [key for key in unique if not store.cell(key).exists()]
+    if len(left) < len(unique):
+        log.info("%d of %d cells are stored already.", len(unique) - len(left), len(unique))
+    with progress_bar() as bar:
+        task = bar.add_task("", total=len(left))
+
+        def advance(done: int, share: float) -> None:
+            bar.update(task, completed=done + share)
+
+        done = 0
+        for key, cell in unique.items():
+            if key in left:
+                label = f"{cell.method.name}, cell {done + 1} of {len(left)}"
+                bar.update(task, description=label, completed=done)
+                if not messages.is_terminal:
+                    log.info("Running %s.", label)
+            compute_cell(cell, store, partial(advance, done))
+            done += key in left
+
+
+def conclude(experiment: Experiment, store: Store) -> Result:
+    """The result of an experiment whose cells are stored. It is stored too."""
+    if stored := store.load_result(experiment.key):
+        return stored
+    fields = experiment.evaluate([store.predictions(cell.key) for cell in experiment.cells])
+    reports = [store.report(cell.key) for cell in experiment.cells]
+    cells = [
+        {"key": cell.key, "seed": cell.seed, "fold": cell.fold, **report["facts"]}
+        for cell, report in zip(experiment.cells, reports, strict=True)
+    ]
+    result = {
+        **experiment.description,
+        "key": experiment.key,
+        "command": experiment.request.command(),
+        **fields,
+        "notes": [*experiment.notes, *fields.get("notes", [])],
+        "cost": _cost(cells),
+        "cells": cells,
+        "provenance": reports[0]["provenance"],
+    }
+    store.save_result(result)
+    return result
+
+
+def _cost(cells: Sequence[dict[str, float]]) -> dict[str, float]:
+    """Seconds for one fold and seed, on average, and the highest peak of memory."""
+    folds: dict[tuple[float, float], list[dict[str, float]]] = {}
+    for cell in cells:
+        folds.setdefault((cell["seed"], cell["fold"]), []).append(cell)
+    *times, memory = COSTS
+    cost = {name: fmean(sum(c[name] for c in fold) for fold in folds.values()) for name in times}
+    return cost | {memory: max(cell[memory] for cell in cells)}

@@ -1,0 +1,29 @@
+"""A run from end to end."""
+
+import logging
+from collections.abc import Iterator
+
+from sumbench.core.request import Request
+from sumbench.core.results import Result
+from sumbench.runs import tracking
+from sumbench.runs.execute import compute_cells, conclude
+from sumbench.runs.store import Store
+from sumbench.runs.tasks import plan
+
+log = logging.getLogger(__name__)
+
+
+def run(request: Request, *, track: bool = True) -> Iterator[Result]:
+    """Give each ratio's result once it is stored, then log them all to MLflow."""
+    store, experiments = Store(), plan(request)
+    compute_cells([cell for experiment in experiments for cell in experiment.cells], store)
+    for experiment in experiments:
+        result = conclude(experiment, store)
+        for note in result["notes"]:
+            if note not in experiment.notes:  # those were shown as the data was read
+                log.warning("%s", note)
+        if track:
+            tracking.enqueue(result["key"], store)
+        yield result
+    if track:
+        tracking.flush(store)

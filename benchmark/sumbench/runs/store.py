@@ -1,0 +1,108 @@
+"""The run store under BENCH_HOME: see docs/results.md."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from sumbench.core.experiment import Outcome
+from sumbench.core.files import atomically, check_format, home, remove, write_json
+from sumbench.core.keys import key_of
+from sumbench.core.results import FORMAT as RESULT_FORMAT
+from sumbench.core.results import Result
+from sumbench.core.state import Damaged, load_state, save_state
+
+log = logging.getLogger(__name__)
+
+CELL_FORMAT = 1
+REPORT, PREDICTIONS, WEIGHTS = "cell.json", "predictions.safetensors", "weights.safetensors"
+
+
+class Store:
+    def __init__(self, root: Path | None = None) -> None:
+        self.root = root or home()
+
+    def cell(self, key: str) -> Path:
+        return self.root / "cells" / key
+
+    def checkpoint(self, key: str) -> Path:
+        return self.root / "checkpoints" / key / "state.safetensors"
+
+    def result(self, key: str) -> Path:
+        return self.root / "results" / f"{key}.json"
+
+    @contextmanager
+    def lock(self, name: str, waiting_message: str | None = None) -> Iterator[None]:
+        """Held by one process at a time, and let go even if that one is killed."""
+        (self.root / "locks").mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.root / "locks" / name)
+        try:
+            lock.acquire(timeout=0)
+        except Timeout:
+            if waiting_message:
+                log.info("%s", waiting_message)
+            lock.acquire()
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def has_cell(self, key: str) -> bool:
+        """Whether the cell is stored whole. Call it under the cell's lock."""
+        if not self.cell(key).exists():
+            return False
+        try:
+            self.report(key), self.predictions(key), self.weights(key)
+        except Damaged as error:
+            log.warning("%s That cell is computed again.", error)
+            remove(self.cell(key))
+            return False
+        return True
+
+    def save_cell(self, key: str, report: Mapping[str, Any], outcome: Outcome) -> None:
+        # Beside the checkpoint, so that what a kill leaves behind is removed with it.
+        with atomically(finished := self.checkpoint(key).with_name("finished")) as folder:
+            save_state(folder / PREDICTIONS, outcome.predictions)
+            save_state(folder / WEIGHTS, outcome.weights)
+            _write_checked(folder / REPORT, {"format": CELL_FORMAT, **report})
+            remove(finished)
+        self.cell(key).parent.mkdir(exist_ok=True)
+        finished.replace(self.cell(key))
+        remove(finished.parent)
+
+    def report(self, key: str) -> dict[str, Any]:
+        return _read_checked(self.cell(key) / REPORT, CELL_FORMAT)
+
+    def predictions(self, key: str) -> dict[str, Any]:
+        return load_state(self.cell(key) / PREDICTIONS)
+
+    def weights(self, key: str, device: str = "cpu") -> dict[str, Any]:
+        return load_state(self.cell(key) / WEIGHTS, device)
+
+    def save_result(self, result: Result) -> None:
+        _write_checked(self.result(result["key"]), result)
+
+    def load_result(self, key: str) -> Result | None:
+        try:
+            return _read_checked(self.result(key), RESULT_FORMAT)
+        except Damaged:
+            return None
+
+
+def _write_checked(path: Path, document: Mapping[str, Any]) -> None:
+    write_json(path, {**document, "checksum": key_of(document)})
+
+
+def _read_checked(path: Path, known_format: int) -> dict[str, Any]:
+    try:
+        document = json.loads(path.read_bytes())
+        check_format(path, document["format"], known_format)
+        if document.pop("checksum") == key_of(document):
+            return document
+    except (FileNotFoundError, KeyError, TypeError, ValueError):
+        pass
+    raise Damaged(f"{path} is missing or damaged.")
