@@ -1,0 +1,14 @@
+import sumbench
+from sumbench_plugins.datasets._standard import StandardDataset
+
+
+class OpenVideoProject(StandardDataset):
+    """50 Open Video Project documentaries, for training only (de Avila et al., 2011)."""
+
+    name = "ovp"
+    size = 50
+
+
+@sumbench.hookimpl
+def sumbench_datasets() -> list[type[sumbench.VideoDataset]]:
+    return [OpenVideoProject]

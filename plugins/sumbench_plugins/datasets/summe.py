@@ -1,0 +1,17 @@
+import sumbench
+from sumbench_plugins.datasets._standard import StandardDataset
+
+
+class SumMe(StandardDataset):
+    """25 home videos, each cut by 15 to 18 people (Gygli et al., 2014)."""
+
+    name = "summe"
+    size = 25
+    f_rule = "max"
+    rated = False
+    extras = ("ovp", "youtube", "tvsum")
+
+
+@sumbench.hookimpl
+def sumbench_datasets() -> list[type[sumbench.VideoDataset]]:
+    return [SumMe]

@@ -1,0 +1,14 @@
+import sumbench
+from sumbench_plugins.datasets._standard import StandardDataset
+
+
+class YouTube(StandardDataset):
+    """39 YouTube videos, for training only (de Avila et al., 2011)."""
+
+    name = "youtube"
+    size = 39
+
+
+@sumbench.hookimpl
+def sumbench_datasets() -> list[type[sumbench.VideoDataset]]:
+    return [YouTube]

@@ -1,0 +1,1 @@
+"""One module for each family of methods, named as its plugins' names start."""

@@ -1,0 +1,22 @@
+import numpy as np
+
+import sumbench
+
+
+class RandomScores(sumbench.VideoMethod):
+    """A uniform random score for each step.
+
+    It scores lower than the random level beside each result, which draws one for each frame:
+    shot means are then closer to constant, and the knapsack takes more short shots.
+    """
+
+    name = "random"
+    cpu_only = True
+
+    def score(self, video: sumbench.Video, context: sumbench.Context) -> np.ndarray:
+        return context.rng.random(len(video.features))
+
+
+@sumbench.hookimpl
+def sumbench_methods() -> list[type[sumbench.VideoMethod]]:
+    return [RandomScores]

@@ -1,0 +1,205 @@
+"""SUM-GDA, from "Exploring global diverse attention via pairwise temporal relation for video
+summarization". Equation numbers are the paper's; docs/methods/sumgda.md lists our readings of it.
+"""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar, Literal, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+import sumbench
+from sumbench import param
+
+#: Eq. 4 scales the context by about 1/N, which puts its variance near LayerNorm's usual epsilon.
+NORM_EPSILON = 1e-6
+JITTER = 1e-6
+#: Columns of the attention matrix that are held at once.
+BLOCK = 1024
+#: Similarities below exp(-30) change nothing, and slow a CPU down once they are subnormal.
+FARTHEST = 30.0
+
+
+class GlobalDiverseAttention(nn.Module):
+    def __init__(self, width: int, hidden: int) -> None:
+        super().__init__()
+        self.query, self.key, self.value = (nn.Linear(width, hidden, bias=False) for _ in range(3))
+
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """Each step's value, and its weight d (Eqs. 1 to 3)."""
+        queries = self.query(features) / self.query.out_features**0.5
+        log_dissimilarity = features.new_zeros(len(features))
+        for keys in self.key(features).split(BLOCK):
+            # Row j here is column j of the paper's A, which Eq. 2 normalises.
+            alpha = torch.softmax(keys @ queries.T, dim=1)
+            log_dissimilarity = log_dissimilarity + torch.log1p(-alpha.clamp(max=1 - 1e-6)).sum(0)
+        return self.value(features), torch.softmax(log_dissimilarity, dim=0)
+
+
+class Output(NamedTuple):
+    logits: Tensor
+    #: What the feed-forward layer gives, and the embedding layer takes.
+    hidden: Tensor
+    attention: Tensor | None
+
+
+class Network(nn.Module):
+    def __init__(self, width: int, hidden: int, dropout: float, gda: bool, rescale: bool) -> None:
+        super().__init__()
+        self.rescale = rescale
+        self.attention = GlobalDiverseAttention(width, hidden) if gda else None
+        self.feed_forward = nn.Sequential(
+            nn.Linear(hidden if gda else width, hidden),
+            nn.Dropout(dropout),
+            nn.LayerNorm(hidden, NORM_EPSILON),
+        )
+        self.regression = nn.Sequential(
+            nn.Linear(hidden, hidden),
+            nn.ReLU(),
+            nn.Dropout(dropout),
+            nn.LayerNorm(hidden, NORM_EPSILON),
+            nn.Linear(hidden, 1),
+        )
+        self.embedding = nn.Linear(hidden, hidden)
+        for layer in self.modules():
+            if isinstance(layer, nn.Linear):
+                nn.init.xavier_uniform_(layer.weight)
+                if layer.bias is not None:
+                    nn.init.zeros_(layer.bias)
+
+    def forward(self, features: Tensor) -> Output:
+        context, weights = features, None
+        if self.attention:
+            values, weights = self.attention(features)
+            scale = len(features) if self.rescale else 1
+            context = (scale * weights)[:, None] * values  # Eq. 4
+        hidden = self.feed_forward(context)
+        return Output(self.regression(hidden).squeeze(1), hidden, weights)
+
+
+def similarity(embeddings: Tensor, beta: float) -> Tensor:
+    """Phi of Eq. 6."""
+    centred = embeddings - embeddings.mean(dim=0).detach()  # same distances, less rounding
+    products = centred @ centred.T
+    norms = products.diagonal()
+    exponents = beta * (norms[:, None] + norms - 2 * products)
+    return torch.exp(-exponents.clamp(0, FARTHEST)) * (exponents < FARTHEST)
+
+
+def log_determinant(matrix: Tensor, added_diagonal: float) -> Tensor:
+    identity = torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
+    factor, _ = torch.linalg.cholesky_ex(matrix + added_diagonal * identity)
+    return 2 * factor.diagonal().log().sum()
+
+
+def variation_loss(logits: Tensor, embeddings: Tensor, keyframes: Tensor, beta: float) -> Tensor:
+    """Eqs. 5 to 7: minus the log-probability of the keyframes under the DPP."""
+    scores, chosen = torch.sigmoid(logits), keyframes > 0.5
+    normaliser = log_determinant(scores[:, None] * similarity(embeddings, beta) * scores, 1.0)
+    # det L_Y is det Phi_Y times each score squared. Duplicate keyframes make Phi_Y singular.
+    quality = 2 * functional.logsigmoid(logits[chosen]).sum()
+    spread = log_determinant(similarity(embeddings[chosen].double(), beta), JITTER)
+    return normaliser - quality - spread.to(logits.dtype)
+
+
+def keyframe_loss(logits: Tensor, target: Tensor) -> Tensor:
+    """Eq. 8."""
+    return functional.binary_cross_entropy_with_logits(logits, target, reduction="sum")
+
+
+def length_loss(logits: Tensor, sigma: float) -> Tensor:
+    """Eq. 10."""
+    return (torch.sigmoid(logits).mean() - sigma).abs()
+
+
+def repelling_loss(embeddings: Tensor) -> Tensor:
+    """Eq. 11. For unit rows, the sum over all pairs is the squared norm of their sum."""
+    unit, steps = functional.normalize(embeddings, dim=1), len(embeddings)
+    return (unit.sum(dim=0).square().sum() - unit.square().sum()) / max(steps * (steps - 1), 1)
+
+
+class SumGdaUnsupervised(sumbench.VideoMethod):
+    """SUM-GDA without labels: a length loss and a repelling loss (Eq. 12)."""
+
+    name = "sumgda-unsup"
+    dataset_defaults: ClassVar[dict[str, dict[str, Any]]] = {
+        "summe": {"lr": 5e-5},
+        "vtw": {"lr": 5e-4},
+        "demo": {"lr": 1e-3, "hidden": 64, "epochs": 20},
+    }
+
+    epochs: int = param(200, "Passes over the training videos.", low=1)
+    hidden: int = param(1024, "Width of every layer.", low=1, high=16384)
+    lr: float = param(1e-4, "Adam's learning rate.", above=0)
+    weight_decay: float = param(1e-5, "L2 coefficient.", low=0)
+    dropout: float = param(0.6, "Dropout rate.", low=0, below=1)
+    gda: bool = param(True, "Use global diverse attention (Table V).")
+    rescale: bool = param(False, "Weigh values by N * d, in place of Eq. 4's d.")
+    sigma: float = param(0.3, "Target of the mean score, without labels.", low=0, high=1)
+    length_loss: bool = param(True, "Use Eq. 10 on unlabelled videos (Table V).")
+    repelling_loss: bool = param(True, "Use Eq. 11 on unlabelled videos (Table V).")
+
+    def __post_init__(self) -> None:
+        if not (self.length_loss or self.repelling_loss or self.supervised):
+            raise sumbench.BenchError("Keep length_loss or repelling_loss: training needs a loss.")
+
+    def setup(self, width: int, context: sumbench.Context) -> None:
+        network = Network(width, self.hidden, self.dropout, self.gda, self.rescale)
+        self.network = context.keep("network", network.to(context.device))
+
+    def fit(self, videos: Sequence[sumbench.Video], context: sumbench.Context) -> None:
+        adam = context.adam(self.network.parameters(), lr=self.lr, weight_decay=self.weight_decay)
+        optimiser = context.keep("optimiser", adam)
+        for _ in context.epochs(self.epochs):
+            for video in context.shuffled(videos):
+                if losses := self.losses(video, context):
+                    optimiser.zero_grad()
+                    torch.stack(list(losses.values())).sum().backward()
+                    optimiser.step()
+                    context.log(**losses)
+
+    def losses(self, video: sumbench.Video, context: sumbench.Context) -> dict[str, Tensor]:
+        output, losses = self.network(context.tensor(video.features)), {}
+        if self.length_loss:
+            losses["length"] = length_loss(output.logits, self.sigma)
+        if self.repelling_loss:
+            losses["repelling"] = repelling_loss(self.network.embedding(output.hidden))
+        return losses
+
+    def score(self, video: sumbench.Video, context: sumbench.Context) -> sumbench.Prediction:
+        output = self.network(context.tensor(video.features))
+        extras = {"attention": output.attention.cpu().numpy()} if self.gda else {}
+        return sumbench.Prediction(torch.sigmoid(output.logits).cpu().numpy(), extras)
+
+
+class SumGda(SumGdaUnsupervised):
+    """Global diverse attention, trained with a keyframe loss and a DPP loss (Eq. 9).
+
+    On videos from --unlabelled it trains as sumgda-unsup does.
+    """
+
+    name = "sumgda"
+    supervised = True
+    semi_supervised = True
+
+    target: Literal["gtsummary", "gtscore"] = param("gtsummary", "What Eq. 8 is taken against.")
+    variation_loss: bool = param(True, "Use the DPP loss of Eq. 7 (Table V).")
+    beta: float = param(1.0, "Scale of the distances in Eq. 6.", above=0)
+
+    def losses(self, video: sumbench.Video, context: sumbench.Context) -> dict[str, Tensor]:
+        if video.labels is None:
+            return super().losses(video, context)
+        output = self.network(context.tensor(video.features))
+        keyframes = context.tensor(video.labels.keyframes)
+        target = context.tensor(video.labels.importance) if self.target == "gtscore" else keyframes
+        losses = {"keyframe": keyframe_loss(output.logits, target)}
+        if self.variation_loss:
+            embeddings = self.network.embedding(output.hidden)
+            losses["variation"] = variation_loss(output.logits, embeddings, keyframes, self.beta)
+        return losses
+
+
+@sumbench.hookimpl
+def sumbench_methods() -> list[type[sumbench.VideoMethod]]:
+    return [SumGda, SumGdaUnsupervised]

@@ -1,0 +1,1 @@
+"""One module for each family of metrics, named as its plugins' names start."""
