@@ -1,0 +1,88 @@
+"""Finds image files, and opens them as upright 8-bit RGB."""
+
+from __future__ import annotations
+
+import os
+import warnings
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from sumbench.api.errors import BenchError
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+MAX_PIXELS = 120_000_000
+SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+#: Pillow goes by content, and some of its other readers start outside programs.
+FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
+
+
+class CorruptImage(BenchError):
+    """A file with an image's suffix that cannot be decoded."""
+
+
+def list_images(folder: Path) -> list[Path]:
+    """The image files at any depth, sorted. Hidden files and folders are passed over."""
+    found, seen = [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        seen.add(Path(parent).resolve())
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if _is_visible(name) and Path(parent, name).resolve() not in seen  # links may loop
+        ]
+        found += [Path(parent, name) for name in files if _is_visible(name)]
+    return sorted(path for path in found if path.suffix.lower() in SUFFIXES and path.is_file())
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
+def open_image(path: Path, at_least: int | None = None) -> Image.Image:
+    """The image as a viewer shows it, on white where it is transparent.
+
+    Given `at_least`, a JPEG is decoded smaller, which is faster, but no side falls below that.
+    """
+    from PIL import Image, ImageOps
+
+    too_large = BenchError(
+        f"{path} is over the limit of {MAX_PIXELS:,} pixels. Shrink it, or move it away."
+    )
+    try:
+        # Pillow warns of its own, lower limit, and of odd metadata that it then ignores.
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
+            if image.width * image.height > MAX_PIXELS:
+                raise too_large
+            if at_least:
+                image.draft(None, (at_least, at_least))
+            return _as_rgb(ImageOps.exif_transpose(image))
+    except Image.DecompressionBombError:
+        raise too_large from None
+    except Image.UnidentifiedImageError:
+        raise CorruptImage(f"{path} is corrupt, or not an image.") from None
+    except (OSError, ValueError, SyntaxError, EOFError) as error:
+        raise CorruptImage(f"{path} cannot be decoded ({error}).") from None
+
+
+def _as_rgb(image: Image.Image) -> Image.Image:
+    from PIL import Image
+
+    if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
+        white = 1.0 if image.mode == "F" else 65535
+        grey = np.asarray(image, np.float32) * (255 / white)
+        image = Image.fromarray(np.nan_to_num(grey).round().clip(0, 255).astype(np.uint8))
+    if image.has_transparency_data:
+        backdrop = Image.new("RGBA", image.size, "white")
+        image = Image.alpha_composite(backdrop, image.convert("RGBA"))
+    return image.convert("RGB")
+
+
+def square(image: Image.Image, size: int) -> np.ndarray:
+    """The central square, resized: (size, size, 3) uint8."""
+    from PIL import Image, ImageOps
+
+    return np.asarray(ImageOps.fit(image, (size, size), Image.Resampling.BICUBIC))
