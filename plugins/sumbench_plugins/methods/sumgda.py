@@ -2,6 +2,7 @@
 summarization". Equation numbers are the paper's; docs/methods/sumgda.md lists our readings of it.
 """
 
+import math
 from collections.abc import Sequence
 from typing import Any, ClassVar, Literal, NamedTuple
 
@@ -11,6 +12,7 @@ from torch.nn import functional
 
 import sumbench
 from sumbench import param
+from sumbench_plugins.methods._fast import Dropout, gram, log_determinant
 
 #: Eq. 4 scales the context by about 1/N, which puts its variance near LayerNorm's usual epsilon.
 NORM_EPSILON = 1e-6
@@ -28,9 +30,14 @@ class GlobalDiverseAttention(nn.Module):
 
     def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
         """Each step's value, and its weight d (Eqs. 1 to 3)."""
-        queries = self.query(features) / self.query.out_features**0.5
+        hidden, width = self.query.weight.shape
+        if width < hidden:  # then it is less work to fold both projections into one
+            queries, all_keys = features @ (self.query.weight.T @ self.key.weight), features
+        else:
+            queries, all_keys = self.query(features), self.key(features)
+        queries = queries / hidden**0.5
         log_dissimilarity = features.new_zeros(len(features))
-        for keys in self.key(features).split(BLOCK):
+        for keys in all_keys.split(BLOCK):
             # Row j here is column j of the paper's A, which Eq. 2 normalises.
             alpha = torch.softmax(keys @ queries.T, dim=1)
             log_dissimilarity = log_dissimilarity + torch.log1p(-alpha.clamp(max=1 - 1e-6)).sum(0)
@@ -51,13 +58,13 @@ class Network(nn.Module):
         self.attention = GlobalDiverseAttention(width, hidden) if gda else None
         self.feed_forward = nn.Sequential(
             nn.Linear(hidden if gda else width, hidden),
-            nn.Dropout(dropout),
+            Dropout(dropout),
             nn.LayerNorm(hidden, NORM_EPSILON),
         )
         self.regression = nn.Sequential(
             nn.Linear(hidden, hidden),
-            nn.ReLU(),
-            nn.Dropout(dropout),
+            nn.ReLU(inplace=True),
+            Dropout(dropout),
             nn.LayerNorm(hidden, NORM_EPSILON),
             nn.Linear(hidden, 1),
         )
@@ -80,17 +87,10 @@ class Network(nn.Module):
 
 def similarity(embeddings: Tensor, beta: float) -> Tensor:
     """Phi of Eq. 6."""
-    centred = embeddings - embeddings.mean(dim=0).detach()  # same distances, less rounding
-    products = centred @ centred.T
-    norms = products.diagonal()
-    exponents = beta * (norms[:, None] + norms - 2 * products)
-    return torch.exp(-exponents.clamp(0, FARTHEST)) * (exponents < FARTHEST)
-
-
-def log_determinant(matrix: Tensor, added_diagonal: float) -> Tensor:
-    identity = torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
-    factor, _ = torch.linalg.cholesky_ex(matrix + added_diagonal * identity)
-    return 2 * factor.diagonal().log().sum()
+    products = gram(embeddings - embeddings.detach().mean(dim=0))  # centred for less rounding
+    halves = products.diagonal() / 2
+    exponents = 2 * beta * (products - halves - halves[:, None])
+    return functional.threshold(exponents.clamp(-FARTHEST - 1, 0).exp(), math.exp(-FARTHEST), 0)
 
 
 def variation_loss(logits: Tensor, embeddings: Tensor, keyframes: Tensor, beta: float) -> Tensor:
