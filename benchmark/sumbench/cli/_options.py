@@ -45,6 +45,7 @@ params = click.option(
     help="A method's parameter, or a dataset's or metric's as NAME.KEY=VALUE. Repeatable.",
 )
 device = click.option("--device", type=one_of(Device), default="auto", show_default=True)
+overwrite = click.option("--overwrite", is_flag=True, help="Replace what is there already.")
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one document a line.")
 
 _EVALUATION = (

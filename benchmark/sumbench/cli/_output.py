@@ -4,9 +4,9 @@ import json
 import sys
 from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
-from typing import IO
+from typing import IO, Any
 
-from rich.console import Console
+from rich.console import Console, RenderableType
 
 from sumbench.core.results import Result
 from sumbench.report.table import result_table
@@ -24,3 +24,17 @@ def print_results(produce: Callable[[], Iterable[Result]], *, as_json: bool) -> 
                 print(json.dumps(result, allow_nan=False), file=output, flush=True)
             else:
                 console(output).print(result_table(result))
+
+
+def print_document(
+    produce: Callable[[], dict[str, Any]],
+    render: Callable[[dict[str, Any]], RenderableType],
+    *,
+    as_json: bool,
+) -> None:
+    with redirect_stdout(sys.stderr):
+        document = produce()
+    if as_json:
+        print(json.dumps(document, allow_nan=False))
+    else:
+        console().print(render(document))

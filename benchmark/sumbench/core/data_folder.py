@@ -42,7 +42,7 @@ class LocalData(DataFolder):
         target = self.path / name
         if target.exists():
             return target
-        url = _mirrored(download.url)
+        url = mirrored(download.url)
         try:
             with self._staging() as staging:
                 if not target.exists():  # another process may have fetched it meanwhile
@@ -132,7 +132,7 @@ def _gather(given: Path, checks: Checks, folder: Path, name: str | None = None) 
     )
 
 
-def _mirrored(url: str) -> str:
+def mirrored(url: str) -> str:
     mirror = os.environ.get("BENCH_MIRROR")
     return f"{mirror.rstrip('/')}/{_file_name(url)}" if mirror else url
 

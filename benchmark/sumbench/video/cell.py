@@ -70,7 +70,8 @@ class VideoCell(Cell):
 
     def compute(self, training: Training, parent_weights: Mapping[str, Any] | None) -> Outcome:
         method = replace(self.method)
-        training.set_up(method, self.videos.test[0].collection.width)
+        collection = (self.videos.test or self.videos.train)[0].collection
+        training.set_up(method, collection.width)
         best: dict[str, Any] = training.keep("sumbench.best_epoch", {})
 
         def predict_item(item: Item) -> Prediction:
@@ -103,7 +104,10 @@ class VideoCell(Cell):
             weights=best["weights"] if best else training.weights,
             train_seconds=train_seconds,
             test_seconds=time.perf_counter() - trained,
-            facts={"epoch": best["epoch"] if best else training.epoch},
+            facts={
+                "epoch": best["epoch"] if best else training.epoch,
+                "features": collection.feature_space(),
+            },
         )
 
     def _training_items(self) -> tuple[Sequence[Item], Sequence[Item]]:

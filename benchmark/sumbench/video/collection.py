@@ -80,6 +80,11 @@ class Collection:
             "fingerprint": key_of([(e.inputs, e.labels) for e in self.entries.values()]),
         }
 
+    def feature_space(self) -> dict[str, Any]:
+        """What other features must match, for weights trained here to mean anything."""
+        traits = {"extractor": self.loaded.extractor, "preprocessing": self.loaded.preprocessing}
+        return {"name": self.loaded.features, **traits, "width": self.width}
+
     @cached_property
     def _aliases(self) -> dict[str, str | None]:
         aliases: dict[str, str | None] = {}
