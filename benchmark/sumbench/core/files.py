@@ -50,6 +50,24 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def list_files(folder: Path) -> list[Path]:
+    """The files at any depth, sorted. Hidden files and folders are passed over."""
+    found, seen = [], set()
+    for parent, folders, files in os.walk(folder, followlinks=True):
+        seen.add(Path(parent).resolve())
+        folders[:] = [
+            name
+            for name in sorted(folders)
+            if _is_visible(name) and Path(parent, name).resolve() not in seen  # links may loop
+        ]
+        found += [Path(parent, name) for name in files if _is_visible(name)]
+    return sorted(path for path in found if path.is_file())
+
+
+def _is_visible(name: str) -> bool:
+    return not name.startswith(".") and name != "__MACOSX"
+
+
 def write_json(path: Path, document: Any) -> None:
     with atomically(path) as temporary:
         temporary.write_text(json.dumps(document, allow_nan=False))

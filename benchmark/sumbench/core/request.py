@@ -67,8 +67,7 @@ class Request:
         if not 1 <= self.seeds <= MAX_SEEDS:
             raise BenchError(f"--seeds is how many seeds to run, from 1 to {MAX_SEEDS}.")
         for ratio in self.ratios:
-            if not 0 < ratio <= 1:
-                raise BenchError(f"--ratio {ratio} is outside (0, 1]. For 15%, write 0.15.")
+            check_ratio(ratio)
 
     def given(self) -> dict[str, Any]:
         """The options that are not at their default."""
@@ -86,7 +85,7 @@ class Request:
     def refuse(self, *names: str, because: str) -> None:
         for name in names:
             if name in self.given():
-                raise BenchError(f"{_flag(name)} {because}. Leave it out.")
+                raise BenchError(f"{flag(name)} {because}. Leave it out.")
 
     def command(self) -> str:
         """The command line that repeats the run."""
@@ -96,11 +95,16 @@ class Request:
                 value = [f"{key}={item}" for key, item in sorted(value.items())]
             if name not in LOCAL_FIELDS:
                 for item in value if isinstance(value, tuple | list) else [value]:
-                    words += [_flag(name), str(item)]
+                    words += [flag(name), str(item)]
         return shlex.join(words)
 
 
-def _flag(name: str) -> str:
+def check_ratio(ratio: float) -> None:
+    if not 0 < ratio <= 1:
+        raise BenchError(f"--ratio {ratio} is outside (0, 1]. For 15%, write 0.15.")
+
+
+def flag(name: str) -> str:
     return "--" + FLAGS.get(name, name).replace("_", "-")
 
 

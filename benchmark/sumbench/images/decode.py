@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import warnings
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from sumbench.api.errors import BenchError
+from sumbench.core.files import list_files
 
 if TYPE_CHECKING:
     from PIL import Image
@@ -26,20 +26,7 @@ class CorruptImage(BenchError):
 
 def list_images(folder: Path) -> list[Path]:
     """The image files at any depth, sorted. Hidden files and folders are passed over."""
-    found, seen = [], set()
-    for parent, folders, files in os.walk(folder, followlinks=True):
-        seen.add(Path(parent).resolve())
-        folders[:] = [
-            name
-            for name in sorted(folders)
-            if _is_visible(name) and Path(parent, name).resolve() not in seen  # links may loop
-        ]
-        found += [Path(parent, name) for name in files if _is_visible(name)]
-    return sorted(path for path in found if path.suffix.lower() in SUFFIXES and path.is_file())
-
-
-def _is_visible(name: str) -> bool:
-    return not name.startswith(".") and name != "__MACOSX"
+    return [path for path in list_files(folder) if path.suffix.lower() in SUFFIXES]
 
 
 def open_image(path: Path, at_least: int | None = None) -> Image.Image:
