@@ -13,6 +13,7 @@ from torch.nn import functional
 import sumbench
 from sumbench import param
 from sumbench_plugins.methods._fast import Dropout, gram, log_determinant
+from sumbench_plugins.methods._losses import length_loss, repelling_loss
 
 #: Eq. 4 scales the context by about 1/N, which puts its variance near LayerNorm's usual epsilon.
 NORM_EPSILON = 1e-6
@@ -106,17 +107,6 @@ def variation_loss(logits: Tensor, embeddings: Tensor, keyframes: Tensor, beta: 
 def keyframe_loss(logits: Tensor, target: Tensor) -> Tensor:
     """Eq. 8."""
     return functional.binary_cross_entropy_with_logits(logits, target, reduction="sum")
-
-
-def length_loss(logits: Tensor, sigma: float) -> Tensor:
-    """Eq. 10."""
-    return (torch.sigmoid(logits).mean() - sigma).abs()
-
-
-def repelling_loss(embeddings: Tensor) -> Tensor:
-    """Eq. 11. For unit rows, the sum over all pairs is the squared norm of their sum."""
-    unit, steps = functional.normalize(embeddings, dim=1), len(embeddings)
-    return (unit.sum(dim=0).square().sum() - unit.square().sum()) / max(steps * (steps - 1), 1)
 
 
 class SumGdaUnsupervised(sumbench.VideoMethod):
