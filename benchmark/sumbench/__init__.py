@@ -4,6 +4,16 @@ from sumbench.api.context import Context
 from sumbench.api.data import DataFolder, Download
 from sumbench.api.errors import BenchError, Undefined
 from sumbench.api.hooks import hookimpl
+from sumbench.api.images import (
+    Image,
+    ImageDataset,
+    ImageMethod,
+    ImageMetric,
+    Images,
+    ImageSet,
+    ImageSummary,
+    Topic,
+)
 from sumbench.api.plugin import param
 from sumbench.api.video import (
     Labels,
@@ -15,7 +25,13 @@ from sumbench.api.video import (
     VideoSet,
     VideoSummary,
 )
-from sumbench.core.keys import fingerprint_file
+from sumbench.core.backbones import load_backbone
+from sumbench.core.files import check_user_file
+from sumbench.core.keys import fingerprint_arrays, fingerprint_file
+from sumbench.core.kmeans import nearest, nearest_to_centroids
+from sumbench.images.adapter import for_images
+from sumbench.images.decode import list_images
+from sumbench.images.layouts import find_folder, hold_out
 from sumbench.video.arrays import make_video
 from sumbench.video.h5 import check_h5, find_h5, read_h5, reading_h5, standard_file
 from sumbench.video.shots import shots_from_starts
@@ -26,8 +42,16 @@ __all__ = [
     "Context",
     "DataFolder",
     "Download",
+    "Image",
+    "ImageDataset",
+    "ImageMethod",
+    "ImageMetric",
+    "ImageSet",
+    "ImageSummary",
+    "Images",
     "Labels",
     "Prediction",
+    "Topic",
     "Undefined",
     "Video",
     "VideoDataset",
@@ -36,10 +60,19 @@ __all__ = [
     "VideoSet",
     "VideoSummary",
     "check_h5",
+    "check_user_file",
+    "find_folder",
     "find_h5",
+    "fingerprint_arrays",
     "fingerprint_file",
+    "for_images",
+    "hold_out",
     "hookimpl",
+    "list_images",
+    "load_backbone",
     "make_video",
+    "nearest",
+    "nearest_to_centroids",
     "param",
     "read_h5",
     "reading_h5",

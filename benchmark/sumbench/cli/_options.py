@@ -49,8 +49,11 @@ overwrite = click.option("--overwrite", is_flag=True, help="Replace what is ther
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one document a line.")
 
 _EVALUATION = (
-    click.option("--dataset", required=True, help="A dataset's name, or an h5 file."),
+    click.option(
+        "--dataset", required=True, help="A dataset's name, an h5 file or an image folder."
+    ),
     click.option("--features", help="Features other than the dataset's standard ones."),
+    click.option("--image-size", type=int, metavar="PIXELS", help="The side that images get."),
     click.option("--metric", "metrics", multiple=True, help="A further metric. Repeatable."),
     click.option(
         "--ratio",

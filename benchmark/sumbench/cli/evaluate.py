@@ -15,8 +15,9 @@ from sumbench.core.request import Request
 def command(scores: Path, name: str | None, as_json: bool, **given: Any) -> None:
     """Score anyone's predictions.
 
-    SCORES is a JSON file that maps each video to its scores, one per pick or one per frame, or a
-    result.h5 as DR-DSN writes it.
+    For video, SCORES is a JSON file that maps each video to its scores, one per pick or one per
+    frame, or a result.h5 as DR-DSN writes it. For images, it lists the selected ids, one a line or
+    in JSON, or is a MediaEval run.
     """
     from sumbench.runs.tasks import evaluate_file
 

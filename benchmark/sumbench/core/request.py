@@ -125,9 +125,9 @@ class Plugins:
         plugin = self.registry.get("dataset", name, task)
         return configure(plugin, self.params_for(plugin.name))
 
-    def metrics(self, dataset: Dataset) -> list[Any]:
-        """The dataset's metrics, then the requested ones."""
-        names = [*dataset.metrics, *sorted(self.request.metrics)]
+    def metrics(self, dataset: Dataset, standard: tuple[str, ...] | None = None) -> list[Any]:
+        """The dataset's metrics, or `standard` in their place, then the requested ones."""
+        names = [*(standard or dataset.metrics), *sorted(self.request.metrics)]
         plugins = dict.fromkeys(self.registry.get("metric", name, dataset.task) for name in names)
         return [configure(plugin, self.params_for(plugin.name)) for plugin in plugins]
 

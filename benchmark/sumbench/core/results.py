@@ -47,6 +47,7 @@ def describe(
     dataset: Dataset,
     metrics: Sequence[Metric],
     seeds: Iterable[int],
+    /,
     **conditions: Any,
 ) -> Result:
     """The fields that say what a result is. `method` is a bare name for someone else's output.

@@ -8,6 +8,7 @@ from rich.console import Group
 from rich.table import Table
 
 from sumbench.core.results import Result
+from sumbench.report.images import Composition, image_heading
 
 UNDEFINED = "n/a"
 
@@ -23,6 +24,9 @@ def result_table(result: Result) -> Group:
     table.add_column("95% interval", justify="right", no_wrap=True)
     for level in levels:
         table.add_column(level.replace("_", "\n"), justify="right")
+    gains = result.get("gain", {})
+    if gains:
+        table.add_column("minus random (95%)", justify="right")
 
     footnotes = []
     for name, estimate in result["metrics"].items():
@@ -31,18 +35,30 @@ def result_table(result: Result) -> Group:
         table.add_row(
             name if style["higher_is_better"] else f"{name} (lower wins)",
             mean,
-            "" if mean == UNDEFINED else f"{low} to {high}",
+            "" if estimate["low"] == estimate["high"] else f"{low} to {high}",
             *(_number(level[name]["mean"], style) for level in levels.values()),
+            *([_gain(gains[name], style)] if gains else []),
         )
         if "reason" in estimate:
             share = f"{estimate['undefined']} of {len(result['records'])}"
             footnotes.append(f"{name} is undefined for {share} tests: {estimate['reason']}.")
+    of_images = result["task"] == "images"
     if cost := result.get("cost"):
+        unit, verb = ("seed", "select") if of_images else ("fold", "test")
         footnotes.append(
-            f"Each fold: {cost['train_seconds']:.1f} s to train, {cost['test_seconds']:.2f} s to "
-            f"test. Peak memory: {cost['peak_memory_mb']:,.0f} MB."
+            f"Each {unit}: {cost['train_seconds']:.1f} s to train, {cost['test_seconds']:.2f} s to "
+            f"{verb}. Peak memory: {cost['peak_memory_mb']:,.0f} MB."
         )
+    if of_images:
+        return Group(*image_heading(result), table, Composition(result), *footnotes)
     return Group(*_heading(result), table, *footnotes)
+
+
+def _gain(gain: Mapping[str, float] | None, style: Mapping[str, Any]) -> str:
+    if gain is None:
+        return UNDEFINED
+    digits = style["decimals"]
+    return f"{gain['mean']:+z.{digits}f} ± {gain['high'] - gain['mean']:.{digits}f}"
 
 
 def _number(value: float | None, style: Mapping[str, Any]) -> str:

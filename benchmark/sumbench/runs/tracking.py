@@ -138,6 +138,7 @@ def _series(result: Result, store: Store) -> Iterator[tuple[str, int, float]]:
     """Each metric's name, step and value. Per-fold metrics have the fold as their step."""
     groups = {"": result["metrics"]}
     groups |= {f"level/{level}/": found for level, found in result.get("levels", {}).items()}
+    groups["gain/"] = {name: gain for name, gain in result.get("gain", {}).items() if gain}
     for prefix, metrics in groups.items():
         for name, estimate in metrics.items():
             if estimate["mean"] is not None:

@@ -17,6 +17,17 @@ class RandomScores(sumbench.VideoMethod):
         return context.rng.random(len(video.features))
 
 
+class RandomImages(sumbench.ImageMethod):
+    """A uniform random sample of the images."""
+
+    name = "random"
+    cpu_only = True
+    uses_features = False
+
+    def select(self, images: sumbench.Images, k: int, context: sumbench.Context) -> np.ndarray:
+        return context.rng.choice(len(images), k, replace=False)
+
+
 @sumbench.hookimpl
-def sumbench_methods() -> list[type[sumbench.VideoMethod]]:
-    return [RandomScores]
+def sumbench_methods() -> list[type[sumbench.VideoMethod | sumbench.ImageMethod]]:
+    return [RandomScores, RandomImages]

@@ -1,0 +1,188 @@
+"""Image plugins and the data they exchange.
+
+A summary is k of a dataset's n training images. Its test images only ever reach metrics.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar, Literal
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from sumbench.api.context import Context
+from sumbench.api.data import DataFolder
+from sumbench.api.errors import Undefined
+from sumbench.api.plugin import Dataset, Method, Metric, param
+
+#: A file, or (height, width, 3) uint8 pixels, which may be a view of a memory map.
+Source = Path | np.ndarray
+
+
+@dataclass(frozen=True, kw_only=True, eq=False, slots=True)
+class Image:
+    """One image, as its dataset lists it."""
+
+    id: str
+    #: None where the dataset has only features.
+    source: Source | None = None
+    label: str | None = None
+    #: Further classes that it shows.
+    other_labels: tuple[str, ...] = ()
+    #: (width,): the dataset's own features, used in place of extracted ones.
+    features: np.ndarray | None = None
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Topic:
+    """A search, whose results are to be ranked. Their ids read "<topic name>/<photo>"."""
+
+    name: str
+    images: Set[str]
+    relevant: Set[str]
+    #: The images of each cluster. A diverse ranking has one from each near its top.
+    clusters: Sequence[Set[str]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageSet:
+    """A dataset as loaded."""
+
+    train: Sequence[Image]
+    test: Sequence[Image] = ()
+    #: Empty for a set without labels.
+    classes: Sequence[str] = ()
+    #: What the images' own features are called in results, if they have any.
+    features: str | None = None
+    #: The ids of a summary to compare with.
+    reference: Set[str] = frozenset()
+    topics: Sequence[Topic] = ()
+
+
+class ImageDataset(Dataset, ABC):
+    task = "images"
+    metrics = (
+        "probe_accuracy",
+        "reconstruction_error",
+        "gini",
+        "class_distance",
+        "class_coverage",
+        "outlier_share",
+    )
+    #: The number of images in the whole set, so that a partial copy can be reported.
+    size: ClassVar[int | None] = None
+    #: What --ratio, --features and --image-size are when they are left out.
+    ratio: ClassVar[float] = 0.1
+    features: ClassVar[str] = "resnet34"
+    image_size: ClassVar[int | None] = None
+    #: A set with topics names the metrics of a ranking. Without --ratio, each topic is ranked.
+    ranking_metrics: ClassVar[tuple[str, ...]] = ()
+    ranking_length: ClassVar[int] = 50
+
+    corrupt: Literal["refuse", "skip"] = param("refuse", "What to do with an unreadable image.")
+    reference: str | None = param(None, "A list of ids, for f_score, precision and recall.")
+
+    @abstractmethod
+    def load(self, folder: DataFolder, features: str | None) -> ImageSet:
+        """List the images. `features` matters only to a dataset that has some of its own."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Images(ABC):
+    """Images as methods and metrics see them: by row, without their names."""
+
+    #: (n, width) float32, read-only. Rows have unit length, unless they come from `embed`.
+    features: np.ndarray
+    #: (n,) positions in `classes`. None without labels, and for unsupervised methods.
+    labels: np.ndarray | None = None
+    classes: Sequence[str] = ()
+    #: The side in pixels that the user or the dataset asked for, if any.
+    size: int | None = None
+
+    def __len__(self) -> int:
+        return len(self.features)
+
+    @abstractmethod
+    def pixels(self, rows: Sequence[int], size: int) -> np.ndarray:
+        """(rows, size, size, 3) uint8: the central square of each image, read from disk now."""
+
+    def require_labels(self) -> np.ndarray:
+        if self.labels is None:
+            raise ValueError("These images have no labels. Is the method's `supervised` True?")
+        return self.labels
+
+
+class ImageMethod(Method, ABC):
+    task = "images"
+    #: Whether `fit` depends on the ratio. If not, one training serves every ratio.
+    trains_per_ratio: ClassVar[bool] = False
+    #: A method that says no gets features of width 0, and its cells serve every feature space.
+    uses_features: ClassVar[bool] = True
+
+    def prepare(self, classes: Sequence[str], folder: DataFolder) -> None:
+        """Read any further files that `fit` needs. It comes first, so `inputs` can name them."""
+
+    def fit(self, images: Images, ratio: float | None, context: Context) -> None:
+        """Train. `ratio` is None unless `trains_per_ratio` is set."""
+
+    def embed(self, images: Images, context: Context) -> np.ndarray | None:
+        """(n, any width) learned features. They are stored, and replace those given to `select`."""
+        return None
+
+    @abstractmethod
+    def select(self, images: Images, k: int, context: Context) -> ArrayLike:
+        """Exactly k distinct rows, best first. Kept modules are in eval mode, without gradients."""
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class ImageSummary:
+    """What a metric judges: a selection from the training images, or from one topic's."""
+
+    #: All that could be chosen, with their labels, in the run's one feature space.
+    images: Images
+    #: (k,) rows of `images`, best first.
+    rows: np.ndarray
+    #: The same k, as the dataset lists them.
+    selected: Sequence[Image]
+    test: Images
+    reference: Set[str]
+    topic: Topic | None
+    #: What this metric's `prepare` gave for `images`.
+    prepared: np.ndarray | None
+    #: For a metric that trains.
+    context: Context
+
+    @property
+    def labels(self) -> np.ndarray:
+        """Those of all `images`."""
+        if self.images.labels is None:
+            raise Undefined("the images have no classes")
+        return self.images.labels
+
+    def class_counts(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        return np.bincount(self.labels[rows], minlength=len(self.images.classes))
+
+
+class ImageMetric(Metric, ABC):
+    task = "images"
+    #: How many random summaries make its random level. At least 2.
+    random_draws: ClassVar[int] = 100
+    #: A metric that can use a GPU says no, and finds the device in the summary's context.
+    cpu_only: ClassVar[bool] = True
+
+    def prepare(self, images: Images) -> np.ndarray | None:
+        """Slow work that no selection changes. It is done once, and stored."""
+        return None
+
+    @abstractmethod
+    def measure(self, summary: ImageSummary) -> float | np.ndarray:
+        """The value. Raise `Undefined` where there is none.
+
+        An accuracy gives a bool for each test image, so that its interval can resample them.
+        """
+
+    def by_class(self, summary: ImageSummary) -> Mapping[str, np.ndarray]:
+        """Named counts for each class, to show in the table of the summary's composition."""
+        return {}

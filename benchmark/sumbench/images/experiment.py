@@ -1,0 +1,93 @@
+"""Plans an image run: its cells and what its result says about itself."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from sumbench.api.images import ImageMethod, ImageMetric
+from sumbench.core.experiment import Cell, Experiment
+from sumbench.core.keys import key_of
+from sumbench.core.request import Plugins, choose_device
+from sumbench.core.results import Result, describe
+from sumbench.images.cell import SelectionCell, TrainingCell
+from sumbench.images.collection import Collection
+from sumbench.images.evaluation import Evaluation
+from sumbench.images.judge import Judge
+from sumbench.images.library import Library
+from sumbench.images.selection import learns, prepare, summary_length, topic_pools, whole_pool
+
+PROTOCOL = "strict"
+
+
+def plan(plugins: Plugins) -> list[Experiment]:
+    """One experiment for each ratio. Names and parameters are checked before any data is read."""
+    request, library = plugins.request, Library(plugins)
+    dataset = library.dataset
+    by_topic = bool(dataset.ranking_metrics) and not request.ratios
+    method: ImageMethod = plugins.method(dataset)
+    metrics = plugins.metrics(dataset, dataset.ranking_metrics if by_topic else None)
+    plugins.refuse_unused_params()
+    device = choose_device(request.device, cpu_only=method.cpu_only)
+
+    collection = library.open()
+    prepare(method, collection)
+    for plugin in (method, *metrics):
+        plugin.inputs()  # weights that cannot be had should show before features are extracted
+    ratios = [None] if by_topic else [ratio or dataset.ratio for ratio in request.each_ratio()]
+    return [ImageExperiment(library, collection, method, metrics, device, r) for r in ratios]
+
+
+class ImageExperiment(Experiment):
+    def __init__(
+        self,
+        library: Library,
+        collection: Collection,
+        method: ImageMethod,
+        metrics: Sequence[ImageMetric],
+        device: str,
+        ratio: float | None,
+    ) -> None:
+        """Without a ratio, each topic is ranked."""
+        request, size = library.request, len(collection.train)
+        self.request = replace(request, ratios=(ratio,) if ratio else ())
+        self.notes = library.folder.notes
+        if ratio:
+            pools = [whole_pool(collection, summary_length(ratio, size))]
+        else:
+            pools = topic_pools(collection)
+        judge = Judge(collection, pools)
+        self._evaluation = Evaluation(judge, metrics)
+
+        share = ratio or sum(pool.k for pool in pools) / size
+        cells: list[Cell] = []
+        for seed in range(request.seeds):
+            common: dict[str, Any] = {
+                "method": method,
+                "collection": collection,
+                "seed": seed,
+                "device": device,
+            }
+            parent = None
+            if learns(method):
+                parent = TrainingCell(**common, ratio=share if method.trains_per_ratio else None)
+                cells.append(parent)
+            cells.append(SelectionCell(**common, pools=pools, parent=parent))
+        self.cells = cells
+        self.description = describe(
+            method,
+            collection.dataset,
+            metrics,
+            range(request.seeds),
+            setting=None,
+            protocol=PROTOCOL,
+            ratio=ratio,
+            **judge.conditions,
+        ) | {"ids_key": ids_key(collection)}
+
+    def evaluate(self, predictions: Sequence[Mapping[str, Any]]) -> Result:
+        return self._evaluation.of([cell["selection"] for cell in predictions if cell])
+
+
+def ids_key(collection: Collection) -> str:
+    """Renamed images need no new cells, but they do need a new result, which lists their ids."""
+    return key_of([image.id for image in collection.train.images])

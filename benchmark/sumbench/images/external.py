@@ -1,0 +1,68 @@
+"""Evaluates selections that were made elsewhere."""
+
+from pathlib import Path
+
+from sumbench.api.errors import BenchError
+from sumbench.core.keys import key_of
+from sumbench.core.request import Plugins, Request
+from sumbench.core.results import Result, describe
+from sumbench.images.collection import Collection
+from sumbench.images.evaluation import Evaluation
+from sumbench.images.judge import Judge, Selection
+from sumbench.images.library import Library
+from sumbench.images.lists import is_run, read_ids, read_run
+from sumbench.images.selection import WHOLE, summary_length, topic_pools, whole_pool
+
+
+def evaluate(path: Path, plugins: Plugins) -> list[Result]:
+    """The result of a list of ids, or of a run over the topics that it ranks."""
+    request, library = plugins.request, Library(plugins)
+    dataset = library.dataset
+    by_topic = bool(dataset.ranking_metrics) and is_run(path)
+    if by_topic:
+        request.refuse("ratios", because="is for a list of ids, and this is a run")
+    metrics = plugins.metrics(dataset, dataset.ranking_metrics if by_topic else None)
+    plugins.refuse_unused_params()
+    collection = library.open()
+
+    if by_topic:
+        ratio, (judge, selection) = None, _rankings(path, collection, request)
+    else:
+        selection = {WHOLE: read_ids(path, collection)}
+        k = len(selection[WHOLE])
+        ratio = _ratio(path, k, len(collection.train), request)
+        judge = Judge(collection, [whole_pool(collection, k)])
+    description = describe(
+        request.method,
+        dataset,
+        metrics,
+        [0],
+        setting=None,
+        protocol="external",
+        ratio=ratio,
+        **judge.conditions,
+    )
+    fields = Evaluation(judge, metrics).of([selection])
+    key = key_of([description, fields["selected"]])
+    return [description | {"key": key} | fields | {"notes": library.folder.notes}]
+
+
+def _rankings(path: Path, collection: Collection, request: Request) -> tuple[Judge, Selection]:
+    pools = topic_pools(collection)
+    rankings = read_run(path, collection, pools)
+    if len(rankings) < len(pools):
+        collection.folder.note(f"{path.name} ranks {len(rankings)} of {len(pools)} topics.")
+    pools = [pool for pool in pools if pool.name in rankings]
+    selection = {pool.name: rankings[pool.name][: pool.k] for pool in pools}
+    # The official metrics need no features, so a run can be scored without any backbone.
+    return Judge(collection, pools, features=bool(request.metrics)), selection
+
+
+def _ratio(path: Path, k: int, images: int, request: Request) -> float:
+    for ratio in request.ratios:
+        if (expected := summary_length(ratio, images)) != k:
+            raise BenchError(
+                f"{path} lists {k:,} images, and --ratio {ratio} means {expected:,}. "
+                "Leave --ratio out."
+            )
+    return request.ratios[0] if request.ratios else k / images

@@ -1,0 +1,78 @@
+"""Opens the image dataset that a request names, or a user's folder."""
+
+from pathlib import Path
+from typing import Any
+
+from sumbench.api.data import DataFolder
+from sumbench.api.images import ImageDataset, ImageSet
+from sumbench.api.plugin import param
+from sumbench.core.data_folder import LocalData
+from sumbench.core.params import configure
+from sumbench.core.request import Plugins
+from sumbench.images.collection import Collection
+from sumbench.images.layouts import read_folder
+
+VIDEO_OPTIONS = (
+    "setting",
+    "protocol",
+    "epoch",
+    "extra",
+    "unlabelled",
+    "splits",
+    "shots",
+    "f_rule",
+    "extractor",
+    "preprocessing",
+)
+
+
+class Folder(ImageDataset):
+    """Any folder of images, with a subfolder for each class or without."""
+
+    name = "folder"
+
+    test_share: float = param(0.0, "The share of each class to test on.", low=0, below=1)
+
+    def at(self, path: Path) -> "Folder":
+        self.path = path
+        return self
+
+    def load(self, folder: DataFolder, features: str | None) -> ImageSet:
+        return read_folder(self.path, self.test_share)
+
+
+def open_folder(path: Path, *, corrupt: str = "refuse", **options: Any) -> Collection:
+    """A user's folder. `options` are `Collection`'s `features`, `image_size` and `device`."""
+    dataset = configure(Folder, {"corrupt": corrupt}).at(path)
+    return Collection(dataset, LocalData(), name=path.resolve().name, **options)
+
+
+def names_a_folder(plugins: Plugins) -> bool:
+    """A plugin's name wins, so a folder called cifar10 is given as ./cifar10."""
+    given = plugins.request.dataset
+    return Path(given).expanduser().is_dir() and not plugins.registry.matches("dataset", given)
+
+
+class Library:
+    def __init__(self, plugins: Plugins) -> None:
+        self.request = request = plugins.request
+        request.refuse(*VIDEO_OPTIONS, because="is for video datasets")
+        self.folder = LocalData(request.data_dir)
+        self.dataset: ImageDataset
+        if names_a_folder(plugins):
+            path = Path(request.dataset).expanduser()
+            self.dataset = configure(Folder, plugins.params_for(Folder.name)).at(path)
+            self._name = path.resolve().name
+        else:
+            self.dataset = plugins.dataset(request.dataset, "images")
+            self._name = self.dataset.name
+
+    def open(self) -> Collection:
+        return Collection(
+            self.dataset,
+            self.folder,
+            name=self._name,
+            features=self.request.features,
+            image_size=self.request.image_size,
+            device=self.request.device,
+        )

@@ -1,0 +1,98 @@
+"""Reads selections that were made elsewhere: a list of ids, or a MediaEval run."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from sumbench.api.errors import BenchError, suggest
+from sumbench.core.files import check_user_file, read_user_json
+from sumbench.images.collection import Collection
+from sumbench.images.selection import Pool
+
+MAX_LIST_MB = 64
+HEADINGS = ("id", "ids", "selected")
+RUN_LINE = "topic 0 photo rank similarity name"
+
+
+def read_ids(path: Path, collection: Collection) -> np.ndarray:
+    """The training rows that a file lists: an id a line, a JSON list, or a result document."""
+    row_of, first_at = collection.train.row_of, dict[int, str]()
+    for at, (place, text) in enumerate(_json_ids(path) if _is_json(path) else _lines(path)):
+        id = text if text in row_of else text.strip('"').replace("\\", "/").removeprefix("./")
+        if id not in row_of:
+            if id.startswith("#") or (at == 0 and id.lower() in HEADINGS):
+                continue
+            if any(image.id == id for image in collection.loaded.test):
+                raise BenchError(
+                    f"{path}, {place}: '{id}' is a test image. Select training images."
+                )
+            raise BenchError(
+                f"{path}, {place}: {collection.name} has no training image '{id}'. "
+                f"Give one id a line, such as '{min(row_of)}'."
+            )
+        if first_at.setdefault(row_of[id], place) != place:
+            raise BenchError(f"{path}, {place}: '{id}' repeats {first_at[row_of[id]]}. Keep one.")
+    if not first_at:
+        raise BenchError(f"{path} lists no image. Give one id a line.")
+    return np.array(list(first_at))
+
+
+def is_run(path: Path) -> bool:
+    return not _is_json(path) and any(len(line.split()) > 1 for _, line in _run_lines(path))
+
+
+def read_run(path: Path, collection: Collection, pools: Sequence[Pool]) -> dict[str, np.ndarray]:
+    """For each topic that the run ranks, the rows of its pool in the order of their ranks."""
+    photos = {
+        pool.name: {
+            collection.train.images[row].id.removeprefix(f"{pool.name}/"): at
+            for at, row in enumerate(pool.rows)
+        }
+        for pool in pools
+    }
+    ranked: dict[str, dict[int, int]] = defaultdict(dict)
+    for place, line in _run_lines(path):
+        match line.split():
+            case [topic, _, photo, rank, _, _, *_] if rank.isdecimal():
+                if topic not in photos:
+                    fault = f"there is no topic '{topic}'. {suggest(topic, photos)}"
+                elif photo not in photos[topic]:
+                    fault = f"topic {topic} has no photo '{photo}'. Is the run for this set?"
+                elif int(rank) in ranked[topic]:
+                    fault = f"topic {topic} has the rank {rank} twice. Give each photo its own."
+                elif photos[topic][photo] in ranked[topic].values():
+                    fault = f"topic {topic} has the photo {photo} twice. Keep one."
+                else:
+                    ranked[topic][int(rank)] = photos[topic][photo]
+                    continue
+            case _:
+                fault = f"a line must read '{RUN_LINE}', with a whole number as its rank."
+        raise BenchError(f"{path}, {place}: {fault}")
+    return {topic: np.array([rows[at] for at in sorted(rows)]) for topic, rows in ranked.items()}
+
+
+def _is_json(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def _json_ids(path: Path) -> Iterator[tuple[str, str]]:
+    document = read_user_json(path, MAX_LIST_MB)
+    ids = document.get("selected") if isinstance(document, Mapping) else document
+    if not isinstance(ids, list):
+        raise BenchError(f'{path} must be a list of ids, or have one under "selected".')
+    return ((f"entry {number}", str(id)) for number, id in enumerate(ids, 1))
+
+
+def _run_lines(path: Path) -> Iterator[tuple[str, str]]:
+    return ((place, line) for place, line in _lines(path) if not line.startswith("#"))
+
+
+def _lines(path: Path) -> Iterator[tuple[str, str]]:
+    check_user_file(path, MAX_LIST_MB)
+    try:
+        lines = path.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise BenchError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
+    return ((f"line {at}", line.strip()) for at, line in enumerate(lines, 1) if line.strip())
