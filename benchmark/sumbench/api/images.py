@@ -161,6 +161,14 @@ class ImageSummary:
             raise Undefined("the images have no classes")
         return self.images.labels
 
+    @property
+    def test_labels(self) -> np.ndarray:
+        if self.test.labels is None:
+            raise Undefined("the images have no classes")
+        if not len(self.test):
+            raise Undefined("there are no test images (a folder needs folder.test_share)")
+        return self.test.labels
+
     def class_counts(self, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
         return np.bincount(self.labels[rows], minlength=len(self.images.classes))
 

@@ -79,7 +79,8 @@ class Evaluation:
         def measure() -> Runs:
             return self._measure(metric, [*map(draw, range(metric.random_draws))], FIRST_DRAW)
 
-        return remembered([RANDOM, self.judge.conditions, identity_of(metric)], measure)
+        setting = [self.judge.conditions, self.judge.collection.image_size]
+        return remembered([RANDOM, setting, identity_of(metric)], measure)
 
     def _records(self, by_metric: dict[str, Runs]) -> list[Record]:
         seeds = len(next(iter(by_metric.values())))
@@ -101,7 +102,7 @@ class Evaluation:
         classes, pool = self.judge.collection.classes, self.judge.pools[0]
         if pool.topic or not classes:
             return None
-        rows, counts = selection[pool.name], {}
+        rows, counts = selection[pool.name], dict[str, np.ndarray]()
         for metric in self.metrics:
             with suppress(Undefined):
                 counts |= metric.by_class(self.judge.summary(metric, pool, rows))

@@ -7,7 +7,7 @@ from typing import Any
 from sumbench.api.images import ImageMethod, ImageMetric
 from sumbench.core.experiment import Cell, Experiment
 from sumbench.core.keys import key_of
-from sumbench.core.request import Plugins, choose_device
+from sumbench.core.request import Plugins
 from sumbench.core.results import Result, describe
 from sumbench.images.cell import SelectionCell, TrainingCell
 from sumbench.images.collection import Collection
@@ -27,7 +27,7 @@ def plan(plugins: Plugins) -> list[Experiment]:
     method: ImageMethod = plugins.method(dataset)
     metrics = plugins.metrics(dataset, dataset.ranking_metrics if by_topic else None)
     plugins.refuse_unused_params()
-    device = choose_device(request.device, cpu_only=method.cpu_only)
+    device = plugins.device(method)
 
     collection = library.open()
     prepare(method, collection)
@@ -82,12 +82,16 @@ class ImageExperiment(Experiment):
             protocol=PROTOCOL,
             ratio=ratio,
             **judge.conditions,
-        ) | {"ids_key": ids_key(collection)}
+        ) | unranked_facts(collection)
 
     def evaluate(self, predictions: Sequence[Mapping[str, Any]]) -> Result:
         return self._evaluation.of([cell["selection"] for cell in predictions if cell])
 
 
-def ids_key(collection: Collection) -> str:
-    """Renamed images need no new cells, but they do need a new result, which lists their ids."""
-    return key_of([image.id for image in collection.train.images])
+def unranked_facts(collection: Collection) -> dict[str, Any]:
+    """What sets a result apart, but does not stop it from being compared."""
+    return {
+        "image_size": collection.image_size,
+        # Renamed images need no new cells, but they do need a new result, which lists their ids.
+        "ids_key": key_of([image.id for image in collection.train.images]),
+    }

@@ -8,6 +8,7 @@ from sumbench.core.request import Plugins, Request
 from sumbench.core.results import Result, describe
 from sumbench.images.collection import Collection
 from sumbench.images.evaluation import Evaluation
+from sumbench.images.experiment import unranked_facts
 from sumbench.images.judge import Judge, Selection
 from sumbench.images.library import Library
 from sumbench.images.lists import is_run, read_ids, read_run
@@ -41,7 +42,7 @@ def evaluate(path: Path, plugins: Plugins) -> list[Result]:
         protocol="external",
         ratio=ratio,
         **judge.conditions,
-    )
+    ) | unranked_facts(collection)
     fields = Evaluation(judge, metrics).of([selection])
     key = key_of([description, fields["selected"]])
     return [description | {"key": key} | fields | {"notes": library.folder.notes}]

@@ -55,7 +55,6 @@ class Judge:
         return {
             "dataset": collection.name,
             **(collection.space.identity() if self._features else {"features": None}),
-            "image_size": collection.image_size,
             "k": sum(pool.k for pool in self.pools),
             "topics": sum(pool.topic is not None for pool in self.pools) or None,
             "data": {collection.name: collection.describe()},

@@ -7,7 +7,7 @@ from sumbench.api.data import DataFolder
 from sumbench.api.images import ImageDataset, ImageSet
 from sumbench.api.plugin import param
 from sumbench.core.data_folder import LocalData
-from sumbench.core.params import configure
+from sumbench.core.params import configure, values_of
 from sumbench.core.request import Plugins
 from sumbench.images.collection import Collection
 from sumbench.images.layouts import read_folder
@@ -56,6 +56,7 @@ def names_a_folder(plugins: Plugins) -> bool:
 class Library:
     def __init__(self, plugins: Plugins) -> None:
         self.request = request = plugins.request
+        self._workspace = plugins.workspace
         request.refuse(*VIDEO_OPTIONS, because="is for video datasets")
         self.folder = LocalData(request.data_dir)
         self.dataset: ImageDataset
@@ -68,11 +69,9 @@ class Library:
             self._name = self.dataset.name
 
     def open(self) -> Collection:
-        return Collection(
-            self.dataset,
-            self.folder,
-            name=self._name,
-            features=self.request.features,
-            image_size=self.request.image_size,
-            device=self.request.device,
+        request, dataset = self.request, self.dataset
+        options = {name: getattr(request, name) for name in ("features", "image_size", "device")}
+        key = (type(dataset), request.dataset, *values_of(dataset).values(), *options.values())
+        return self._workspace.load(
+            key, self.folder, lambda folder: Collection(dataset, folder, name=self._name, **options)
         )

@@ -19,24 +19,24 @@ def result_table(result: Result) -> Group:
     if "last_epoch" in result:
         levels = {"last_epoch": result["last_epoch"]["metrics"]} | levels
     table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    table.add_column("metric", no_wrap=True)
+    gains = result.get("gain", {})
+    table.add_column("metric", no_wrap=not gains)
     table.add_column("mean", justify="right", style="bold", no_wrap=True)
     table.add_column("95% interval", justify="right", no_wrap=True)
     for level in levels:
         table.add_column(level.replace("_", "\n"), justify="right")
-    gains = result.get("gain", {})
     if gains:
-        table.add_column("minus random (95%)", justify="right")
+        table.add_column("minus random", justify="right", no_wrap=True)
 
     footnotes = []
     for name, estimate in result["metrics"].items():
         style = result["plugins"]["metrics"][name]
-        mean, low, high = (_number(estimate[end], style) for end in ("mean", "low", "high"))
+        mean, low, high = (format_number(estimate[end], style) for end in ("mean", "low", "high"))
         table.add_row(
             name if style["higher_is_better"] else f"{name} (lower wins)",
             mean,
             "" if estimate["low"] == estimate["high"] else f"{low} to {high}",
-            *(_number(level[name]["mean"], style) for level in levels.values()),
+            *(format_number(level[name]["mean"], style) for level in levels.values()),
             *([_gain(gains[name], style)] if gains else []),
         )
         if "reason" in estimate:
@@ -61,7 +61,7 @@ def _gain(gain: Mapping[str, float] | None, style: Mapping[str, Any]) -> str:
     return f"{gain['mean']:+z.{digits}f} ± {gain['high'] - gain['mean']:.{digits}f}"
 
 
-def _number(value: float | None, style: Mapping[str, Any]) -> str:
+def format_number(value: float | None, style: Mapping[str, Any]) -> str:
     return UNDEFINED if value is None else f"{value:z.{style['decimals']}f}"
 
 

@@ -7,6 +7,7 @@ from sumbench.api.plugin import Task
 from sumbench.core.experiment import Experiment
 from sumbench.core.request import Plugins, Request
 from sumbench.core.results import Result
+from sumbench.core.workspace import Workspace
 from sumbench.images import experiment as image_experiment
 from sumbench.images import external as image_external
 from sumbench.images.library import names_a_folder
@@ -19,9 +20,9 @@ PLAN = {"video": video_experiment.plan, "images": image_experiment.plan}
 EVALUATE = {"video": video_external.evaluate, "images": image_external.evaluate}
 
 
-def plan(request: Request) -> list[Experiment]:
+def plan(request: Request, workspace: Workspace | None = None) -> list[Experiment]:
     """The experiments that a request stands for, one for each ratio."""
-    plugins = Plugins(request)
+    plugins = Plugins(request, workspace)
     return PLAN[task_of(plugins)](plugins)
 
 

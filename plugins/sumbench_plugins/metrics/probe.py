@@ -35,14 +35,6 @@ def class_probabilities(
     return probabilities
 
 
-def test_labels(summary: sumbench.ImageSummary) -> np.ndarray:
-    if summary.test.labels is None:
-        raise sumbench.Undefined("the images have no classes")
-    if not len(summary.test):
-        raise sumbench.Undefined("there are no test images")
-    return summary.test.labels
-
-
 class ProbeAccuracy(sumbench.ImageMetric):
     """The test accuracy of a logistic regression on the summary's features, in percent."""
 
@@ -52,7 +44,7 @@ class ProbeAccuracy(sumbench.ImageMetric):
     penalty: float = param(0.1, "Weight of the squared norm of the coefficients.", above=0)
 
     def measure(self, summary: sumbench.ImageSummary) -> np.ndarray:
-        truth, queries = test_labels(summary), summary.test.features
+        truth, queries = summary.test_labels, summary.test.features
         probabilities = class_probabilities(summary.images, summary.rows, queries, self.penalty)
         return probabilities.argmax(axis=1) == truth
 
