@@ -11,6 +11,7 @@ from sumbench.core.request import Request
 @click.command("evaluate")
 @click.argument("scores", type=options.PATH)
 @options.evaluation
+@options.device
 @click.option("--name", help="What to call the method.  [default: the file's name]")
 def command(scores: Path, name: str | None, as_json: bool, **given: Any) -> None:
     """Score anyone's predictions.
