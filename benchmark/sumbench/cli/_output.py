@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from typing import IO, Any
 
-from rich.console import Console, RenderableType
+from rich.console import Console
 
 from sumbench.core.results import Result
 from sumbench.report.table import result_table
@@ -27,14 +27,8 @@ def print_results(produce: Callable[[], Iterable[Result]], *, as_json: bool) -> 
 
 
 def print_document(
-    produce: Callable[[], dict[str, Any]],
-    render: Callable[[dict[str, Any]], RenderableType],
-    *,
-    as_json: bool,
+    produce: Callable[[], dict[str, Any]], render: Callable[[dict[str, Any]], str], *, as_json: bool
 ) -> None:
     with redirect_stdout(sys.stderr):
         document = produce()
-    if as_json:
-        print(json.dumps(document, allow_nan=False))
-    else:
-        console().print(render(document))
+    print(json.dumps(document, allow_nan=False) if as_json else render(document))

@@ -1,0 +1,58 @@
+from contextlib import suppress
+from typing import Any
+
+import click
+
+from sumbench.cli import _options as options
+from sumbench.cli._output import print_document
+from sumbench.media.clock import parse_time
+from sumbench.media.job import Job
+from sumbench.media.spaces import Stream
+
+POSITIVE = click.IntRange(min=1)
+
+
+def _length(ctx: click.Context, option: click.Parameter, given: str | None) -> float | None:
+    if given is None:
+        return None
+    with suppress(ValueError):
+        if seconds := parse_time(given):
+            return seconds
+    raise click.BadParameter(f"'{given}' is not a length. Write seconds, m:ss or h:mm:ss.")
+
+
+@click.command("summarize")
+@click.argument("source", type=options.PATH)
+@click.option(
+    "--out",
+    type=options.PATH,
+    help="A video file, a folder for photos, or a picture for tiles. Without it, only list them.",
+)
+@click.option("--ratio", type=float, help="The share to keep.  [default: 0.15; of images, 0.1]")
+@click.option("--duration", callback=_length, metavar="TIME", help="Or a video's length, as 1:30.")
+@click.option("--model", help="A folder from `bench train`, or a run's key, result file or cell.")
+@click.option("--method", help="A method to use without a model.  [default: vsumm; images, kmeans]")
+@options.params
+@click.option("--features", help="The extractor.  [default: the model's own, or resnet18]")
+@click.option("--stream", type=options.one_of(Stream), help="[default: the model's own, or rgb]")
+@click.option("--stride", type=POSITIVE, help="Score every Nth frame.  [default: two a second]")
+@click.option(
+    "--allow-stock-features",
+    is_flag=True,
+    help="Accept a model that was trained on the standard GoogLeNet files.",
+)
+@click.option("--storyboard", type=options.PATH, help="A picture's name.  [default: beside --out]")
+@click.option("--tiles", type=POSITIVE, metavar="PIXELS", help="Summarize one image by its tiles.")
+@click.option("--image-size", type=POSITIVE, metavar="PIXELS", help="What the extractor is shown.")
+@options.device
+@options.plugins
+@options.overwrite
+@options.as_json
+def command(as_json: bool, **given: Any) -> None:
+    """Summarize your own video or photos.
+
+    SOURCE is a video file, a folder of photos, or with --tiles one image.
+    """
+    from sumbench.media.summarize import summarize, summary_text
+
+    print_document(lambda: summarize(Job(**given)), summary_text, as_json=as_json)

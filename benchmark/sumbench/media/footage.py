@@ -1,0 +1,86 @@
+"""One pass over a video, which keeps its features and its frames' times but no frame."""
+
+import logging
+import math
+from array import array
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import chain, islice, pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from sumbench.api.errors import BenchError
+from sumbench.core.console import messages, progress_bar
+from sumbench.core.files import home
+from sumbench.core.keys import fingerprint_file, key_of
+from sumbench.core.state import Damaged, load_state, save_state
+from sumbench.media.decode import VideoFile
+from sumbench.media.extractors import Extractor
+from sumbench.video.arrays import MAX_FRAMES
+
+log = logging.getLogger(__name__)
+
+#: Raise it when decoding or sampling changes, so that kept features are made again.
+VERSION = 1
+#: The standard files have every 15th frame of videos that mostly have 30 a second.
+STEPS_PER_SECOND = 2
+BATCH = 8
+
+
+class Footage(NamedTuple):
+    #: (T, width) float32.
+    features: np.ndarray
+    #: (T,): the frames that have features.
+    picks: np.ndarray
+    #: (N + 1,): when each frame starts, and when the last ends, in seconds.
+    times: np.ndarray
+
+    @property
+    def n_frames(self) -> int:
+        return len(self.times) - 1
+
+    @property
+    def seconds(self) -> float:
+        return float(self.times[-1])
+
+
+def extract(video: VideoFile, extractor: Extractor, stride: int | None) -> Footage:
+    """Features of every `stride`th frame, or of two a second. They are kept for the next time."""
+    recipe = [VERSION, extractor.name, extractor.fingerprint, extractor.preprocessing, stride]
+    kept = home() / "footage" / f"{key_of([fingerprint_file(video.path), recipe])}.safetensors"
+    with suppress(Damaged):
+        footage = Footage(**load_state(kept))
+        log.info("The features of %s are stored already.", video.path.name)
+        return footage
+    footage = _scan(video, extractor, stride)
+    save_state(kept, footage._asdict())
+    return footage
+
+
+def _scan(video: VideoFile, extractor: Extractor, stride: int | None) -> Footage:
+    if video.packets > MAX_FRAMES:
+        raise BenchError(f"{video.path} is over the limit of {MAX_FRAMES:,} frames. Cut it up.")
+    times, picks = array("d", [0]), array("q")
+
+    def steps() -> Iterator[np.ndarray]:
+        last_slot = -1
+        for number, (frame, following) in enumerate(pairwise(chain(video.frames(), [None]))):
+            assert frame is not None
+            times.append(frame.end)
+            slot = number // stride if stride else math.floor(frame.start * STEPS_PER_SECOND + 1e-3)
+            if slot > last_slot:
+                last_slot = slot
+                picks.append(number)
+                needed = following if extractor.stream != "rgb" else None
+                yield extractor.views(video.picture(frame), needed and video.picture(needed))
+
+    description, rows, pending = f"Reading {video.path.name}", [], steps()
+    if not messages.is_terminal:
+        log.info("%s.", description)
+    with progress_bar() as bar:
+        task = bar.add_task(description, total=video.packets)
+        while batch := list(islice(pending, BATCH)):
+            rows.append(extractor.embed(batch))
+            bar.update(task, completed=len(times))
+    return Footage(np.concatenate(rows), np.array(picks), np.array(times))

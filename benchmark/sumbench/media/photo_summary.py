@@ -1,0 +1,116 @@
+"""Summarizes a folder of photos: copies of the chosen ones, a list and a contact sheet."""
+
+import csv
+import filecmp
+import logging
+import shutil
+from pathlib import Path
+from typing import Any
+
+from sumbench.api.errors import BenchError
+from sumbench.api.images import Image
+from sumbench.core.files import atomically, list_files
+from sumbench.images.decode import SUFFIXES, list_images, open_image
+from sumbench.media.job import VIDEO_ONLY, Job
+from sumbench.media.outputs import claim
+from sumbench.media.selecting import select
+from sumbench.media.sheets import MAX_PANELS, PANEL, panel, save_picture, sheet
+
+log = logging.getLogger(__name__)
+
+LIST, SHEET = "picks.csv", "contact-sheet.jpg"
+#: What cameras write and Pillow cannot read.
+UNREADABLE = (".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf")
+#: With its byte-order mark, spreadsheets show accents right.
+LIST_ENCODING = "utf-8-sig"
+
+
+def summarize_photos(job: Job) -> dict[str, Any]:
+    job.refuse(*VIDEO_ONLY, "tiles", because="is not for a folder of photos")
+    if job.out:
+        _claim_folder(job.source, job.out, overwrite=job.overwrite)
+    chosen, summary = select(job, _photos(job.source, job.out))
+    names = [image.id for image in chosen]
+    if job.out:
+        for name in names:
+            claim(job.out / name, overwrite=job.overwrite, inputs=[job.source / name])
+        title = f"{job.source.resolve().name}: {len(names):,} of {summary['candidates']:,} photos"
+        _write(job.source, job.out, names, title)
+    return summary | {"kind": "photos", "selected": names}
+
+
+def _photos(source: Path, out: Path | None) -> list[Image]:
+    files = list_files(source)
+    if unreadable := [path for path in files if path.suffix.lower() in UNREADABLE]:
+        log.warning(
+            "%d HEIC or raw photos, such as %s, cannot be read. Export them as JPEG.",
+            *(len(unreadable), unreadable[0]),
+        )
+    names = [
+        path.relative_to(source)
+        for path in files
+        if path.suffix.lower() in SUFFIXES and path.name != SHEET
+        if not (out and path.parent.resolve().is_relative_to(out.resolve()))  # earlier copies
+    ]
+    if not names:
+        raise BenchError(
+            f"{source} holds no photos ({' '.join(SUFFIXES)}). For a video, give its own path."
+        )
+    return [
+        Image(
+            id=name.as_posix(),
+            source=source / name,
+            label=name.parts[0] if name.parts[1:] else None,
+        )
+        for name in names
+    ]
+
+
+def _claim_folder(source: Path, out: Path, *, overwrite: bool) -> None:
+    """Refuse a folder where a copy could land on an original."""
+    if source.resolve().is_relative_to(out.resolve()):
+        raise BenchError(f"{out} holds the originals. Give --out a folder of its own.")
+    if out.is_dir() and out.resolve().is_relative_to(source.resolve()):
+        ours = {out / name for name in (SHEET, *_listed(out))}
+        if others := [path for path in list_images(out) if path not in ours]:
+            raise BenchError(f"{out} holds originals, such as {others[0].name}. Use a new folder.")
+    for name in (LIST, SHEET):
+        claim(out / name, overwrite=overwrite)
+
+
+def _write(source: Path, out: Path, names: list[str], title: str) -> None:
+    panels = [panel(open_image(source / name, PANEL), name) for name in names[:MAX_PANELS]]
+    shown = f", of which these are the first {MAX_PANELS}" if len(names) > MAX_PANELS else ""
+    _remove_copies(source, out, _listed(out) - {*names})
+    # The list comes first, so that after a kill every copy is still known as one.
+    with (
+        atomically(out / LIST) as temporary,
+        temporary.open("w", encoding=LIST_ENCODING, errors="surrogateescape", newline="") as file,
+    ):
+        # With "./" before it, no name is taken for a formula, a number or a date.
+        rows = [(rank, f"./{name}") for rank, name in enumerate(names, 1)]
+        csv.writer(file).writerows([("rank", "file"), *rows])
+    for name in names:
+        with atomically(out / name) as temporary:
+            shutil.copy2(source / name, temporary)
+    save_picture(out / SHEET, sheet(title + shown, panels))
+
+
+def _listed(out: Path) -> set[str]:
+    """The photos that an earlier summary put there."""
+    try:
+        with (out / LIST).open(
+            encoding=LIST_ENCODING, errors="surrogateescape", newline=""
+        ) as file:
+            return {(row.get("file") or "").removeprefix("./") for row in csv.DictReader(file)}
+    except (OSError, csv.Error):
+        return set()
+
+
+def _remove_copies(source: Path, out: Path, names: set[str]) -> None:
+    """Only exact copies of an original go, so that nothing is lost."""
+    for name in names & {path.relative_to(out).as_posix() for path in list_images(out)}:
+        copy, original = out / name, source / name
+        is_other_file = original.is_file() and not copy.samefile(original)
+        if is_other_file and filecmp.cmp(copy, original, shallow=False):
+            copy.unlink()

@@ -1,0 +1,54 @@
+"""What photo and tile summaries share: an image method's choice among images of our listing."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from sumbench.api.data import DataFolder
+from sumbench.api.images import Image, ImageDataset, ImageMethod, ImageSet
+from sumbench.core.data_folder import LocalData
+from sumbench.core.params import configure, values_of
+from sumbench.core.registry import Registry
+from sumbench.core.request import choose_device
+from sumbench.images.collection import Collection
+from sumbench.images.selection import summarise, summary_length
+from sumbench.media.job import DEFAULT_FEATURES, FORMAT, Job
+
+DEFAULT_METHOD = "kmeans"
+
+
+def select(
+    job: Job, images: Sequence[Image], size: int | None = None
+) -> tuple[list[Image], dict[str, Any]]:
+    """The chosen images, best first, and the fields of the summary's document."""
+
+    class Listed(ImageDataset):
+        name = str(job.source)
+
+        def load(self, folder: DataFolder, features: str | None) -> ImageSet:
+            classes = {image.label for image in images}
+            return ImageSet(
+                train=images, classes=() if None in classes else sorted(map(str, classes))
+            )
+
+    plugin = Registry(job.plugins).get("method", job.method or DEFAULT_METHOD, "images")
+    method: ImageMethod = configure(plugin, job.params)
+    device = choose_device(job.device, cpu_only=method.cpu_only)
+    features = job.features or DEFAULT_FEATURES
+    collection = Collection(
+        Listed(corrupt="skip"),
+        LocalData(),
+        features=features,
+        image_size=job.image_size or size,
+        device=job.device,
+    )
+    count = summary_length(job.ratio or ImageDataset.ratio, len(collection.train))
+    return summarise(method, collection, count, device=device), {
+        "format": FORMAT,
+        "source": str(job.source),
+        "method": method.name,
+        "params": values_of(method),
+        "features": features,
+        "candidates": len(collection.train),
+        "skipped": collection.skipped,
+        "out": job.out and str(job.out),
+    }

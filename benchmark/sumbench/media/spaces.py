@@ -1,0 +1,75 @@
+"""Feature spaces. A model's scores mean nothing on features other than those it was trained on."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from sumbench.api.errors import BenchError
+from sumbench.video.h5 import STANDARD_FEATURES
+
+Stream = Literal["rgb", "flow", "both"]
+
+GOOGLENET, TIMM = "torchvision/googlenet", "timm/"
+#: How `preprocessing` ends for each stream.
+STREAM_MARKS: Mapping[Stream, str] = {"flow": ",tvl1", "both": ",rgb+tvl1", "rgb": ""}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Space:
+    #: As results call the features, such as "resnet18".
+    name: str
+    extractor: str | None
+    preprocessing: str | None
+    width: int
+
+    @property
+    def is_stock(self) -> bool:
+        """Whether these are the standard files' features, whose recipe was never published."""
+        return self.extractor is None and self.name.endswith(STANDARD_FEATURES)
+
+    @property
+    def stream(self) -> Stream:
+        preprocessing = self.preprocessing or ""
+        return next(name for name, mark in STREAM_MARKS.items() if preprocessing.endswith(mark))
+
+    def __str__(self) -> str:
+        if self.is_stock:
+            return "the stock GoogLeNet features"
+        return describe(self.extractor, self.preprocessing)
+
+    def own_extractor(self, model: str) -> str:
+        """The name of the extractor that makes these features, or comes closest."""
+        if self.is_stock:
+            return GOOGLENET
+        if self.extractor is None or self.preprocessing is None:
+            raise BenchError(
+                f"{model} was trained on a file that does not say how its features were made. "
+                "Train on one from `bench features`, or again with --extractor and --preprocessing."
+            )
+        if self.extractor != GOOGLENET and not self.extractor.startswith(TIMM):
+            raise BenchError(
+                f"{model} was trained on {self}, which sumbench cannot extract. "
+                "Train on a file from `bench features`."
+            )
+        return self.extractor
+
+    def refuse_other(
+        self, model: str, extractor: str, preprocessing: str, *, allow_stock: bool
+    ) -> None:
+        if self.is_stock and extractor == GOOGLENET and not preprocessing.endswith("tvl1"):
+            if not allow_stock:
+                raise BenchError(
+                    f"{model} was trained on {self}, which no extractor reproduces exactly, so its "
+                    "scores may be poor. Train on a file from `bench features`, or pass "
+                    "--allow-stock-features to use torchvision's GoogLeNet all the same."
+                )
+        elif (self.extractor, self.preprocessing) != (extractor, preprocessing):
+            raise BenchError(
+                f"{model} was trained on {self}, and cannot score "
+                f"{describe(extractor, preprocessing)}. Leave --features and --stream out, or "
+                "train on a file that `bench features` made with them."
+            )
+
+
+def describe(extractor: str | None, preprocessing: str | None) -> str:
+    return f"{extractor or 'an unnamed extractor'} ({preprocessing or 'unknown preprocessing'})"

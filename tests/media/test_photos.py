@@ -1,0 +1,119 @@
+import csv
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+QUICK = "--features pixels"
+COLOURS = {"red": (220, 20, 20), "green": (20, 220, 20), "blue": (20, 20, 220)}
+
+
+@pytest.fixture
+def album(tmp_path):
+    """Ten near-copies of each of three pictures."""
+    rng, folder = np.random.default_rng(0), tmp_path / "l'été"
+    for name, colour in COLOURS.items():
+        (folder / name).mkdir(parents=True)
+        for number in range(10):
+            pixels = (rng.integers(-15, 15, (30, 40, 3)) + colour).astype(np.uint8)
+            Image.fromarray(pixels).save(folder / name / f"{number}.png")
+    return folder
+
+
+def contents(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+
+def listed(out):
+    with (out / "picks.csv").open(encoding="utf-8-sig", newline="") as file:
+        return [row["file"] for row in csv.DictReader(file)]
+
+
+def test_one_of_each_kind_is_copied_listed_and_shown(bench, album, tmp_path):
+    originals, out = contents(album), tmp_path / "new" / "picks"
+    selected = bench.result("summarize", album, QUICK, "--ratio 0.1 --out", out)["selected"]
+    assert {name.partition("/")[0] for name in selected} == {*COLOURS}
+    assert listed(out) == [f"./{name}" for name in selected]
+    written = contents(out)
+    assert {*written} == {*selected, "picks.csv", "contact-sheet.jpg"}
+    assert all(written[name] == originals[name] for name in selected)
+    assert contents(album) == originals
+    page = np.asarray(Image.open(out / "contact-sheet.jpg"), int)
+    for colour in COLOURS.values():
+        assert (np.abs(page - colour).max(axis=2) < 30).mean() > 0.15
+
+
+def test_overwriting_replaces_earlier_copies_and_nothing_else(bench, album):
+    out = album / "picks"
+    first = bench.result("summarize", album, QUICK, "--ratio 0.5 --out", out)["selected"]
+    (out / "notes.txt").write_text("mine")
+    before = contents(out)
+    assert "--overwrite" in bench.error("summarize", album, QUICK, "--out", out)
+    assert contents(out) == before
+
+    kept = bench.result("summarize", album, QUICK)["selected"]
+    retouched = next(name for name in first if name not in kept)
+    Image.new("RGB", (8, 8)).save(out / retouched)
+    second = bench.result("summarize", album, QUICK, "--overwrite --out", out)
+    assert second["candidates"] == 30
+    assert {*contents(out)} == {
+        *second["selected"],
+        *(retouched, "notes.txt", "picks.csv", "contact-sheet.jpg"),
+    }
+
+
+@pytest.mark.parametrize("out", [".", "..", "red"])
+def test_copies_never_land_among_the_originals(bench, album, out):
+    originals = contents(album)
+    assert "originals" in bench.error("summarize", album, QUICK, "--overwrite --out", album / out)
+    assert contents(album) == originals
+
+
+def test_names_stay_text_and_bad_photos_are_named(bench, tmp_path):
+    folder, names = tmp_path / "photos", ["=1+1.png", 'a, "b"\n.png', "é" * 100 + ".png"]
+    folder.mkdir()
+    for name, colour in zip(names, COLOURS.values(), strict=True):
+        Image.new("RGB", (20, 60), colour).save(folder / name)
+    (folder / "broken.jpg").write_text("not a photo")
+    (folder / "phone.HEIC").write_text("unreadable")
+    outcome = bench("summarize", folder, QUICK, "--ratio 1 --out", tmp_path / "picks")
+    assert "broken.jpg" in outcome.stderr and "phone.HEIC" in outcome.stderr
+    assert sorted(listed(tmp_path / "picks")) == [f"./{name}" for name in names]
+
+
+def test_tiles_keep_what_is_rare(bench, tmp_path):
+    pixels = np.full((100, 170, 3), COLOURS["blue"], np.uint8)
+    pixels[32:64, 96:128], pixels[64:96, :32] = COLOURS["red"], COLOURS["green"]
+    Image.fromarray(pixels).save(source := tmp_path / "scene.png")
+    out = tmp_path / "tiles.png"
+    summary = bench.result("summarize", source, QUICK, "--tiles 32 --ratio 0.2 --out", out)
+    assert summary["candidates"] == 15
+    assert {"x": 96, "y": 32} in summary["selected"] and {"x": 0, "y": 64} in summary["selected"]
+    unchanged = (np.asarray(Image.open(out)) == pixels).all(axis=2)
+    assert unchanged.sum() == 3 * 32 * 32
+    assert unchanged[32:64, 96:128].all()
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "cause"),
+    [
+        ("red/0.png", "", "--tiles 32"),
+        ("red/0.png", "--tiles 64", "0 tiles"),
+        ("red/0.png", "--tiles 8 --overwrite --out red/0.png", "is an input"),
+        (".", "--tiles 8", "not for a folder"),
+        (".", "--duration 8", "not for a folder"),
+        ("empty", "", "holds no photos"),
+    ],
+)
+def test_bad_options(bench, album, monkeypatch, source, options, cause):
+    monkeypatch.chdir(album)
+    (album / "empty").mkdir()
+    assert cause in bench.error("summarize", Path(source), QUICK, options)
+
+
+def test_the_real_voc_photos(bench, image_data, tmp_path):
+    photos = image_data / "voc2012/VOCdevkit/VOC2012/JPEGImages"
+    assert len(bench.result("summarize", photos, QUICK, "--out", tmp_path)["selected"]) == 10
+    assert Image.open(tmp_path / "contact-sheet.jpg").width > 1000
