@@ -1,0 +1,87 @@
+"""PGL-SUM, from Apostolidis et al., "Combining global and local attention with positional
+encoding for video summarization". See docs/methods/pglsum.md.
+"""
+
+import math
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+import sumbench
+from sumbench import param
+from sumbench_plugins.methods._attention import AttentionMethod, Projections
+from sumbench_plugins.methods._descent import Losses
+from sumbench_plugins.methods._fast import Dropout
+
+GLOBAL_HEADS = 8
+LOCAL_HEADS = 4
+#: The paper's feature width, which sets the frequencies of the positions whatever ours is.
+POSITION_WIDTH = 1024
+
+
+def positions(logits: Tensor) -> Tensor:
+    """The square table of sines (even columns) and cosines that is added to these logits."""
+    index = torch.arange(logits.shape[-1], dtype=logits.dtype, device=logits.device)
+    odd = index % 2
+    angles = index[:, None] * 10000 ** ((odd - index) / POSITION_WIDTH)
+    return torch.where(odd > 0, angles.cos(), angles.sin())
+
+
+class MultiHeadAttention(nn.Module):
+    """Unscaled, with positions in its logits and an output of unit length."""
+
+    def __init__(self, width: int, hidden: int, heads: int, dropout: float) -> None:
+        super().__init__()
+        self.heads = heads
+        all_heads = heads * max(1, hidden // heads)
+        self.projections = Projections(width, all_heads)
+        self.dropout = Dropout(dropout)
+        self.output = nn.Linear(all_heads, width, bias=False)
+
+    def forward(self, features: Tensor) -> Tensor:
+        queries, keys, values = (
+            projected.unflatten(1, (self.heads, -1)).transpose(0, 1)
+            for projected in self.projections(features)
+        )
+        logits = queries @ keys.mT
+        weights = self.dropout(torch.softmax(logits + positions(logits), dim=2))
+        joined = (weights @ values).transpose(0, 1).flatten(1)
+        return functional.normalize(self.output(joined), dim=1)
+
+
+class GlobalAndLocalAttention(nn.Module):
+    def __init__(self, width: int, hidden: int, segments: int, dropout: float) -> None:
+        super().__init__()
+        self.whole = MultiHeadAttention(width, hidden, GLOBAL_HEADS, dropout)
+        self.local = nn.ModuleList(
+            MultiHeadAttention(width, hidden // segments, LOCAL_HEADS, dropout)
+            for _ in range(segments)
+        )
+
+    def forward(self, features: Tensor) -> Tensor:
+        segments = features.split(math.ceil(len(features) / len(self.local)))
+        # A short video has fewer segments than there are modules.
+        local = [attend(segment) for attend, segment in zip(self.local, segments, strict=False)]
+        return self.whole(features) + torch.cat(local)
+
+
+class PglSum(AttentionMethod):
+    """Attention over the whole video and within segments, trained on each step's importance."""
+
+    name = "pglsum"
+    supervised = True
+
+    segments: int = param(4, "Parts of the video, each with its own attention.", low=1, high=64)
+
+    def attention(self, width: int) -> nn.Module:
+        return GlobalAndLocalAttention(width, self.hidden, self.segments, self.dropout)
+
+    def losses(self, video: sumbench.Video, context: sumbench.Context) -> Losses:
+        target = context.tensor(video.require_labels().importance)
+        return {"importance": functional.mse_loss(self.logits(video, context).sigmoid(), target)}
+
+
+@sumbench.hookimpl
+def sumbench_methods() -> list[type[sumbench.VideoMethod]]:
+    return [PglSum]
