@@ -30,7 +30,7 @@ def plan(plugins: Plugins) -> list[Experiment]:
     device = plugins.device(method)
 
     collection = library.open()
-    prepare(method, collection)
+    prepare(method, collection, library.folder)
     for plugin in (method, *metrics):
         plugin.inputs()  # weights that cannot be had should show before features are extracted
     ratios = [None] if by_topic else [ratio or dataset.ratio for ratio in request.each_ratio()]

@@ -27,7 +27,7 @@ def evaluate(path: Path, plugins: Plugins) -> list[Result]:
     collection = library.open()
 
     if by_topic:
-        ratio, (judge, selection) = None, _rankings(path, collection, request)
+        ratio, (judge, selection) = None, _rankings(path, collection, library)
     else:
         selection = {WHOLE: read_ids(path, collection)}
         k = len(selection[WHOLE])
@@ -48,15 +48,15 @@ def evaluate(path: Path, plugins: Plugins) -> list[Result]:
     return [description | {"key": key} | fields | {"notes": library.folder.notes}]
 
 
-def _rankings(path: Path, collection: Collection, request: Request) -> tuple[Judge, Selection]:
+def _rankings(path: Path, collection: Collection, library: Library) -> tuple[Judge, Selection]:
     pools = topic_pools(collection)
     rankings = read_run(path, collection, pools)
     if len(rankings) < len(pools):
-        collection.folder.note(f"{path.name} ranks {len(rankings)} of {len(pools)} topics.")
+        library.folder.note(f"{path.name} ranks {len(rankings)} of {len(pools)} topics.")
     pools = [pool for pool in pools if pool.name in rankings]
     selection = {pool.name: rankings[pool.name][: pool.k] for pool in pools}
     # The official metrics need no features, so a run can be scored without any backbone.
-    return Judge(collection, pools, features=bool(request.metrics)), selection
+    return Judge(collection, pools, features=bool(library.request.metrics)), selection
 
 
 def _ratio(path: Path, k: int, images: int, request: Request) -> float:

@@ -1,5 +1,6 @@
 """Reads selections that were made elsewhere: a list of ids, or a MediaEval run."""
 
+import csv
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -17,12 +18,12 @@ RUN_LINE = "topic 0 photo rank similarity name"
 
 
 def read_ids(path: Path, collection: Collection) -> np.ndarray:
-    """The training rows that a file lists: an id a line, a JSON list, or a result document."""
+    """The training rows that a file lists: an id a line, a CSV, a JSON list or a result."""
     row_of, first_at = collection.train.row_of, dict[int, str]()
-    for at, (place, text) in enumerate(_json_ids(path) if _is_json(path) else _lines(path)):
+    for place, text in ID_READERS.get(path.suffix.lower(), _lines)(path):
         id = text if text in row_of else text.strip('"').replace("\\", "/").removeprefix("./")
         if id not in row_of:
-            if id.startswith("#") or (at == 0 and id.lower() in HEADINGS):
+            if id.startswith("#") or (not first_at and id.lower() in HEADINGS):
                 continue
             if any(image.id == id for image in collection.loaded.test):
                 raise BenchError(
@@ -40,7 +41,8 @@ def read_ids(path: Path, collection: Collection) -> np.ndarray:
 
 
 def is_run(path: Path) -> bool:
-    return not _is_json(path) and any(len(line.split()) > 1 for _, line in _run_lines(path))
+    is_text = path.suffix.lower() not in ID_READERS
+    return is_text and any(len(line.split()) > 1 for _, line in _run_lines(path))
 
 
 def read_run(path: Path, collection: Collection, pools: Sequence[Pool]) -> dict[str, np.ndarray]:
@@ -73,8 +75,23 @@ def read_run(path: Path, collection: Collection, pools: Sequence[Pool]) -> dict[
     return {topic: np.array([rows[at] for at in sorted(rows)]) for topic, rows in ranked.items()}
 
 
-def _is_json(path: Path) -> bool:
-    return path.suffix.lower() == ".json"
+def _csv_ids(path: Path) -> Iterator[tuple[str, str]]:
+    """Among several columns only a heading can tell: row numbers would pass for CIFAR's ids."""
+    column = None
+    for place, line in _lines(path):
+        try:
+            cells = [cell.strip() for cell in next(csv.reader([line]))]
+        except csv.Error as error:
+            raise BenchError(f"{path}, {place}: {error}. Is it the right file?") from None
+        headed = [at for at, cell in enumerate(cells) if cell.lower() in HEADINGS]
+        if column is None and headed:
+            column = headed[0]
+        elif column is None and any(cells[1:]) and not line.startswith("#"):
+            raise BenchError(
+                f"{path}, {place}: there are several columns. Head the right one 'id'."
+            )
+        else:
+            yield from ((place, cell) for cell in cells[column or 0 :][:1] if cell)
 
 
 def _json_ids(path: Path) -> Iterator[tuple[str, str]]:
@@ -83,6 +100,9 @@ def _json_ids(path: Path) -> Iterator[tuple[str, str]]:
     if not isinstance(ids, list):
         raise BenchError(f'{path} must be a list of ids, or have one under "selected".')
     return ((f"entry {number}", str(id)) for number, id in enumerate(ids, 1))
+
+
+ID_READERS = {".csv": _csv_ids, ".json": _json_ids}
 
 
 def _run_lines(path: Path) -> Iterator[tuple[str, str]]:

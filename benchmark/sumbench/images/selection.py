@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from sumbench.api.data import DataFolder
 from sumbench.api.errors import BenchError
 from sumbench.api.images import Image, ImageMethod, Topic
 from sumbench.core.training import Training
@@ -46,13 +47,13 @@ def topic_pools(collection: Collection) -> list[Pool]:
     return pools
 
 
-def prepare(method: ImageMethod, collection: Collection) -> None:
+def prepare(method: ImageMethod, collection: Collection, folder: DataFolder) -> None:
     if method.supervised and not collection.classes:
         raise BenchError(
             f"{method.name} needs labels, and {collection.name} has none. Put every image in a "
             "subfolder named for its class, or choose a method such as kmeans."
         )
-    method.prepare(collection.classes if method.supervised else (), collection.folder)
+    method.prepare(collection.classes if method.supervised else (), folder)
 
 
 def learns(method: ImageMethod) -> bool:
@@ -102,7 +103,7 @@ def summarise(
     method: ImageMethod, collection: Collection, k: int, *, seed: int = 0, device: str = "cpu"
 ) -> list[Image]:
     """k training images, best first, in one call that stores no cell."""
-    prepare(method, collection)
+    prepare(method, collection, collection.folder)
     weights = None
     if learns(method):
         ratio = k / len(collection.train) if method.trains_per_ratio else None
