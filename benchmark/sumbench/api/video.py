@@ -74,7 +74,7 @@ class VideoSet:
 
 class VideoDataset(Dataset, ABC):
     task = "video"
-    metrics = (
+    metrics: ClassVar[tuple[str, ...]] = (
         "f_score",
         "precision",
         "recall",

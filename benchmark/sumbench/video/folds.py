@@ -36,6 +36,11 @@ def make_folds(library: Library) -> tuple[Setting, list[Fold]]:
     if request.setting == "transfer" and not request.splits:
         folds = [Fold(train=[], test=target.items())]
     elif split_file:
+        if not (request.splits or split_file.exists()):
+            raise BenchError(
+                f"{split_file} is missing, and {target.name} has a fixed split. Put it there, or "
+                "name one with --splits."
+            )
         folds = _from_file(Path(split_file), library)
     else:
         folds = _cross_validation(library)
@@ -44,7 +49,7 @@ def make_folds(library: Library) -> tuple[Setting, list[Fold]]:
     if setting != "canonical" and not _trains_on_others(folds, target):
         added = _added_videos(library, setting)
         folds = [replace(fold, train=[*fold.train, *added]) for fold in folds]
-    unlabelled = _unlabelled_videos(library)
+    unlabelled = unlabelled_videos(library)
     folds = [replace(_with_validation(fold, library), unlabelled=unlabelled) for fold in folds]
     for number, fold in enumerate(folds, 1):
         _refuse_leaks(fold, number)
@@ -142,7 +147,7 @@ def _added_videos(library: Library, setting: Setting) -> list[Item]:
     return [item for added in sorted(sets, key=lambda c: c.name) for item in added.items()]
 
 
-def _unlabelled_videos(library: Library) -> list[Item]:
+def unlabelled_videos(library: Library) -> list[Item]:
     chosen: set[Item] = set()
     for given in sorted(library.request.unlabelled):
         name, _, count = given.rpartition(":")

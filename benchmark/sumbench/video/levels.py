@@ -33,7 +33,8 @@ def levels_of(
     draws = max(1, min(MAX_DRAWS, MAX_DRAWS_IN_ALL // len(names)))
     content = {name: judge.collection.entries[name] for name in names}
     budget = judge.collection.dataset.budget
-    key = key_of([HARNESS_VERSION, content, judge.rules(), budget, [*map(identity_of, metrics)]])
+    rules = [HARNESS_VERSION, draws, judge.rules(), budget]
+    key = key_of([content, rules, [identity_of(metric) for metric in metrics]])
     path = home() / "levels" / f"{key}.json"
     try:
         return json.loads(path.read_bytes())

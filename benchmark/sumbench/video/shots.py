@@ -13,7 +13,7 @@ TWO_PEAK_LENGTHS = (30, 90)
 
 def shots_from_starts(starts: np.ndarray, n_frames: int) -> np.ndarray:
     """Shots that begin at frame 0 and at each of `starts`. The last takes the remainder."""
-    edges = np.unique(np.concatenate([[0], starts[starts < n_frames], [n_frames]])).astype(np.int64)
+    edges = np.unique([0, *starts.clip(0, n_frames), n_frames]).astype(np.int64)
     return np.stack([edges[:-1], edges[1:] - 1], axis=1)
 
 
