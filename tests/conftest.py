@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import threading
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
@@ -36,6 +37,7 @@ def isolated(tmp_path, monkeypatch):
     monkeypatch.setenv("BENCH_TRACK", "false")
     monkeypatch.setenv("COLUMNS", "120")
     monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.setattr("sumbench.video.levels.MAX_DRAWS", 3)  # the full 100 take seconds
 
 
 @pytest.fixture
@@ -85,8 +87,8 @@ class Bench:
         """The message of a command that must fail cleanly."""
         outcome = self.invoke(*arguments)
         assert outcome.exit_code != 0, outcome.output
-        assert outcome.stderr.count("Error: ") == 1, outcome.stderr
-        return outcome.stderr.partition("Error: ")[2]
+        _, message = re.split("^Error: ", outcome.stderr, flags=re.MULTILINE)
+        return message
 
 
 @pytest.fixture

@@ -1,0 +1,81 @@
+import os
+import shlex
+import signal
+import subprocess
+import sys
+import time
+
+import pytest
+
+RUN = "run --method sumgda --dataset demo --param epochs=3 --param hidden=8 --protocol legacy"
+
+
+def measured(result):
+    return [result[field] for field in ("key", "metrics", "records", "last_epoch", "levels")]
+
+
+def wait_for(condition, process):
+    deadline = time.monotonic() + 120
+    while not condition():
+        assert process.poll() is None, "the run ended before it could be stopped"
+        assert time.monotonic() < deadline
+        time.sleep(0.005)
+
+
+@pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGINT])
+def test_a_stopped_run_resumes_to_the_same_result(bench, tmp_path, monkeypatch, how):
+    home = tmp_path / "home"
+    with subprocess.Popen(
+        [sys.executable, "-m", "sumbench.cli", *RUN.split()],
+        env=os.environ | {"BENCH_CHECKPOINT_SECONDS": "0"},
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        wait_for(lambda: len(list(home.glob("cells/*"))) == 2, process)
+        finished = {cell.name for cell in home.glob("cells/*")}
+        checkpoints = lambda: home.glob("checkpoints/*/state.safetensors")  # noqa: E731
+        wait_for(lambda: {path.parent.name for path in checkpoints()} - finished, process)
+        process.send_signal(how)
+        assert "Traceback" not in process.communicate()[1]
+    assert process.returncode in (130, -signal.SIGKILL)
+    assert not (home / "results").exists()
+
+    messages = bench(RUN).stderr
+    assert "cells are stored already" in messages
+    assert "Resuming in epoch" in messages
+    assert not list(home.glob("checkpoints/*"))
+    resumed = bench.result(RUN)
+    monkeypatch.setenv("BENCH_HOME", str(tmp_path / "undisturbed"))
+    assert measured(resumed) == measured(bench.result(RUN))
+
+
+def test_seeds_repeat_the_folds_with_other_weights(bench):
+    result = bench.result("run --method sumgda --dataset demo --param epochs=1 --seeds 2")
+    first, second = ([r for r in result["records"] if r["seed"] == seed] for seed in (0, 1))
+    assert [(r["fold"], r["item"]) for r in first] == [(r["fold"], r["item"]) for r in second]
+    assert [r["values"] for r in first] != [r["values"] for r in second]
+
+
+def test_a_new_metric_needs_no_training(bench):
+    bench("run --method ridge --dataset demo")
+    outcome = bench("run --method ridge --dataset demo --metric map50")
+    assert "Running" not in outcome.stderr
+    assert "map50" in outcome.stdout
+
+
+def test_the_recorded_command_gives_the_same_result(bench):
+    first, second = bench.results("run --dataset demo --ratio 0.3 --method ridge --ratio 0.1")
+    assert (first["ratio"], second["ratio"]) == (0.1, 0.3)
+    assert bench.result(*shlex.split(second["command"])[1:])["key"] == second["key"]
+
+
+@pytest.mark.parametrize(
+    "pattern", ["cells/*/predictions.*", "cells/*/weights.*", "cells/*/cell.json", "results/*"]
+)
+def test_a_damaged_store_file_is_made_again(bench, tmp_path, pattern):
+    whole = bench.result("run --method ridge --dataset demo")
+    file = next((tmp_path / "home").glob(pattern))
+    file.write_bytes(damaged := file.read_bytes()[:-9])
+    assert bench.result("run --method ridge --dataset demo")["records"] == whole["records"]
+    assert file.read_bytes() != damaged
