@@ -16,24 +16,29 @@ MAX_LEVELS = 32
 
 
 class Ranked(NamedTuple):
-    #: (rows, T): each value's place among the distinct values.
+    #: (T, users): each value's place among the distinct values, its *level*.
     levels: np.ndarray
-    #: (rows, distinct values): how often each occurs.
+    #: (T, users): where that user and level are in the flattened `counts`.
+    bins: np.ndarray
+    #: (users, levels): how often each occurs.
     counts: np.ndarray
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Ranked":
         distinct = np.unique(rows)
-        levels = np.searchsorted(distinct, rows)
-        return cls(levels, np.array([np.bincount(row, minlength=len(distinct)) for row in levels]))
+        levels = np.searchsorted(distinct, rows).T
+        bins = levels + len(distinct) * np.arange(len(rows))
+        counts = np.bincount(bins.ravel(), minlength=len(rows) * len(distinct))
+        return cls(levels, bins, counts.reshape(len(rows), -1))
 
     def untied_pairs(self) -> np.ndarray:
-        return (self.levels.shape[1] ** 2 - (self.counts**2).sum(axis=1)) / 2
+        return (len(self.levels) ** 2 - (self.counts**2).sum(axis=1)) / 2
 
-    def centred_ranks(self) -> np.ndarray:
-        """Ties share the mean of their ranks."""
-        by_level = self.counts.cumsum(axis=1) - self.counts / 2 - self.levels.shape[1] / 2
-        return np.take_along_axis(by_level, self.levels, axis=1)
+    def unit_ranks(self) -> np.ndarray:
+        """(T, users): ranks with mean 0 and norm 1. Ties share the mean of theirs."""
+        ranks = self.counts.cumsum(axis=1) - (self.counts + len(self.levels)) / 2
+        ranks /= np.sqrt((self.counts * ranks**2).sum(axis=1, keepdims=True))
+        return ranks.take(self.bins)
 
 
 @lru_cache(maxsize=1)  # the random level asks about one video a hundred times
@@ -42,10 +47,10 @@ def _opinions(video: sumbench.Video, rated: bool) -> Ranked:
     if not rated:
         rows = labels.importance[None]
     elif labels.ratings is not None:
-        rows = labels.ratings[:, video.picks]
+        rows = labels.ratings.take(video.picks, axis=1)
     else:
         raise sumbench.Undefined("the users' ratings are missing")
-    rows = rows[np.ptp(rows, axis=1) > 0]
+    rows = rows[(rows != rows[:, :1]).any(axis=1)]
     if not len(rows):
         raise sumbench.Undefined("the labels are constant")
     return Ranked.of(rows)
@@ -74,26 +79,21 @@ class KendallTau(sumbench.VideoMetric):
         if opinions.counts.shape[1] > MAX_LEVELS:
             from scipy.stats import kendalltau
 
-            return float(np.mean([kendalltau(summary.scores, row)[0] for row in opinions.levels]))
+            return float(np.mean([kendalltau(summary.scores, row)[0] for row in opinions.levels.T]))
         pairs = np.sqrt(scores.untied_pairs() * opinions.untied_pairs())
         return float(np.mean(_concordant_minus_discordant(scores, opinions) / pairs))
 
 
 def _concordant_minus_discordant(scores: Ranked, opinions: Ranked) -> np.ndarray:
     """For each user. Every step is compared with those that score strictly lower."""
-    order = np.argsort(scores.levels[0])
-    levels = opinions.levels[:, order]
-    users, steps = levels.shape
-    ties = scores.counts[0]
+    order, ties = np.argsort(scores.levels[:, 0]), scores.counts[0]
     lower = np.repeat(ties.cumsum() - ties, ties)
-
-    # below[level, user, n]: how many of the n lowest-scoring steps are rated under that level.
-    below = np.zeros((opinions.counts.shape[1] + 1, users, steps + 1), np.int32)
-    thresholds = np.arange(1, len(below))[:, None, None]
-    np.cumsum(levels < thresholds, axis=2, dtype=np.int32, out=below[1:, :, 1:])
-    user = np.arange(users)[:, None]
-    rated_lower, rated_higher = below[levels, user, lower], lower - below[levels + 1, user, lower]
-    return (rated_lower - rated_higher).sum(axis=1)
+    levels = np.arange(opinions.counts.shape[1], dtype=np.int32)
+    signs = np.sign(levels - levels[:, None]).take(opinions.levels[order], axis=0)
+    # balance[n, user, level]: of the n lowest-scoring steps, those rated under it less those over.
+    balance = np.zeros((len(order) + 1, *opinions.counts.shape), np.int32)
+    np.cumsum(signs, axis=0, dtype=np.int32, out=balance[1:])
+    return balance.take(lower[:, None] * opinions.counts.size + opinions.bins[order]).sum(axis=0)
 
 
 class SpearmanRho(sumbench.VideoMetric):
@@ -103,9 +103,8 @@ class SpearmanRho(sumbench.VideoMetric):
     decimals = 3
 
     def measure(self, summary: sumbench.VideoSummary) -> float:
-        scores, opinions = (ranked.centred_ranks() for ranked in _ranked(summary))
-        spreads = np.linalg.norm(scores) * np.linalg.norm(opinions, axis=1)
-        return float(np.mean(opinions @ scores[0] / spreads))
+        scores, opinions = _ranked(summary)
+        return float(np.mean(scores.unit_ranks().T @ opinions.unit_ranks()))
 
 
 @sumbench.hookimpl
