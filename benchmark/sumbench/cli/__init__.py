@@ -37,11 +37,19 @@ class Bench(click.Group):
 
 
 class Messages(logging.Handler):
+    """Shows each warning once, however many runs of a sweep give it."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._warned: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING:
-            messages.print(f"Warning: {record.getMessage()}", style="yellow")
-        else:
-            messages.print(record.getMessage(), style="dim")
+        message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            messages.print(message, style="dim")
+        elif message not in self._warned:
+            self._warned.add(message)
+            messages.print(f"Warning: {message}", style="yellow")
 
 
 @click.group("bench", cls=Bench, context_settings={"help_option_names": ["-h", "--help"]})

@@ -31,7 +31,7 @@ def _pairs(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) 
 
 
 data_dir = click.option(
-    "--data-dir", type=PATH, envvar="BENCH_DATA_DIR", show_envvar=True, help="The data folder."
+    "--data-dir", type=PATH, help="The data folder.  [default: $BENCH_DATA_DIR]"
 )
 plugins = click.option(
     "--plugin", "plugins", type=PATH, multiple=True, help="A Python file of plugins. Repeatable."
@@ -46,6 +46,9 @@ params = click.option(
 )
 device = click.option("--device", type=one_of(Device), default="auto", show_default=True)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace what is there already.")
+track = click.option(
+    "--track/--no-track", default=True, envvar="BENCH_TRACK", help="Whether to log to MLflow."
+)
 as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one document a line.")
 
 _EVALUATION = (

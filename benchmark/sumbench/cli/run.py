@@ -18,9 +18,7 @@ from sumbench.core.request import EpochRule, ProtocolName, Request, Setting
 @click.option("--splits", type=options.PATH, help="A split file, in place of the protocol's folds.")
 @click.option("--seeds", default=1, show_default=True, help="How many times to repeat the folds.")
 @options.device
-@click.option(
-    "--track/--no-track", default=True, envvar="BENCH_TRACK", help="Whether to log to MLflow."
-)
+@options.track
 def command(as_json: bool, track: bool, **request: Any) -> None:
     """Train a method and evaluate it.
 

@@ -6,6 +6,7 @@ import operator
 import typing
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cache
 from types import NoneType, UnionType
 from typing import Any, Literal, TypeVar
 
@@ -62,7 +63,12 @@ class Parameter:
         return value
 
 
-def parameters(plugin: type[Plugin]) -> dict[str, Parameter]:
+def parameters(plugin: type) -> dict[str, Parameter]:
+    return _parameters(plugin)
+
+
+@cache  # reading type hints is slow, and a sweep configures thousands of plugins
+def _parameters(plugin: type) -> dict[str, Parameter]:
     hints = typing.get_type_hints(plugin)
     return {
         field.name: _parameter(field, hints[field.name])

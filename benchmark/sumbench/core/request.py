@@ -11,6 +11,7 @@ from sumbench.api.errors import BenchError, suggest
 from sumbench.api.plugin import Dataset, Method, Task
 from sumbench.core.params import configure, parameters
 from sumbench.core.registry import Registry
+from sumbench.core.workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -116,10 +117,16 @@ def _choices(hint: Any) -> list[str]:
 class Plugins:
     """Configures the plugins of one request."""
 
-    def __init__(self, request: Request) -> None:
+    def __init__(self, request: Request, workspace: Workspace | None = None) -> None:
         self.request = request
-        self.registry = Registry(request.plugins)
+        self.workspace = workspace or Workspace()
+        self.registry = self.workspace.once(request.plugins, lambda: Registry(request.plugins))
         self._owners: set[str] = set()
+
+    def device(self, method: Method) -> str:
+        if self.workspace.device and not method.cpu_only:
+            return self.workspace.device
+        return choose_device(self.request.device, cpu_only=method.cpu_only)
 
     def dataset(self, name: str, task: Task | None = None) -> Any:
         plugin = self.registry.get("dataset", name, task)

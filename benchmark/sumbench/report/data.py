@@ -1,5 +1,6 @@
 """The data folder as `bench data` shows it."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -16,13 +17,19 @@ def data_table(folder: LocalData, datasets: Sequence[Any]) -> Group:
     table = Table("dataset", box=box.SIMPLE_HEAD, pad_edge=False)
     table.add_column("file", overflow="fold")
     table.add_column("state")
-    sources = folder.sources()
+    users: dict[str, list[str]] = defaultdict(list)
     for dataset in datasets:
-        names = [name for download in dataset.downloads for name in download.provides]
-        names += sorted(path.name for path in folder.path.glob(f"{dataset.name}_*"))
-        for name in dict.fromkeys(names):
-            digest = sources.get(name, {}).get("sha256")
-            table.add_row(dataset.name, name, _state(folder.path / name, digest))
+        names = {name for download in dataset.downloads for name in download.provides}
+        for name in names | {path.name for path in folder.path.glob(f"{dataset.name}_*")}:
+            users[name].append(dataset.name)
+    sources, rows = folder.sources(), []
+    for name, candidates in users.items():
+        # One archive serves several datasets, and each of its files is named for one.
+        owners = [user for user in candidates if user in name] or candidates
+        state = _state(folder.path / name, sources.get(name, {}).get("sha256"))
+        rows.append((", ".join(owners), name, state))
+    for row in sorted(rows):
+        table.add_row(*row)
     return Group(f"Data folder: {folder.path}", table)
 
 

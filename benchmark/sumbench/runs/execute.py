@@ -19,13 +19,19 @@ COSTS = ("train_seconds", "test_seconds", "peak_memory_mb")
 
 
 def compute_cell(
-    cell: Cell, store: Store, on_progress: Callable[[float], None] = lambda share: None
+    cell: Cell,
+    store: Store,
+    on_progress: Callable[[float], None] = lambda share: None,
+    parents: Store | None = None,
 ) -> None:
-    """Make sure that the store has the cell, resuming its checkpoint if there is one."""
+    """Make sure that the store has the cell, resuming its checkpoint if there is one.
+
+    Its parent, if any, is in `parents`, or else in the same store.
+    """
     with store.lock(cell.key, "Waiting for another process, which is computing the same cell."):
         if store.has_cell(cell.key):
             return
-        parent = store.weights(cell.parent.key, cell.device) if cell.parent else None
+        parent = (parents or store).weights(cell.parent.key, cell.device) if cell.parent else None
         checkpoint = store.checkpoint(cell.key)
         training = Training(cell.seed, cell.device, checkpoint=checkpoint, on_progress=on_progress)
         with closing(training), watching_memory(cell.device) as peak_memory:
@@ -65,8 +71,11 @@ def compute_cells(cells: Sequence[Cell], store: Store) -> None:
 
 def conclude(experiment: Experiment, store: Store) -> Result:
     """The result of an experiment whose cells are stored. It is stored too."""
-    if stored := store.load_result(experiment.key):
-        return stored
+    with store.lock(experiment.key):
+        return store.load_result(experiment.key) or _new_result(experiment, store)
+
+
+def _new_result(experiment: Experiment, store: Store) -> Result:
     fields = experiment.evaluate([store.predictions(cell.key) for cell in experiment.cells])
     reports = [store.report(cell.key) for cell in experiment.cells]
     cells = [

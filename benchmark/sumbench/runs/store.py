@@ -10,7 +10,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from sumbench.core.experiment import Outcome
-from sumbench.core.files import atomically, check_format, home, remove, write_json
+from sumbench.core.files import check_format, home, remove, write_json
 from sumbench.core.keys import key_of
 from sumbench.core.results import FORMAT as RESULT_FORMAT
 from sumbench.core.results import Result
@@ -20,6 +20,10 @@ log = logging.getLogger(__name__)
 
 CELL_FORMAT = 1
 REPORT, PREDICTIONS, WEIGHTS = "cell.json", "predictions.safetensors", "weights.safetensors"
+CELL_FILES = (REPORT, PREDICTIONS, WEIGHTS)
+
+#: A whole cell, to send to another store: the content of each file, by its name.
+CellFiles = dict[str, bytes]
 
 
 class Store:
@@ -63,16 +67,41 @@ class Store:
             return False
         return True
 
+    def holds(self, key: str) -> bool:
+        """As `has_cell`, for a caller without the lock."""
+        if not self.cell(key).exists():
+            return False
+        with self.lock(key):
+            return self.has_cell(key)
+
     def save_cell(self, key: str, report: Mapping[str, Any], outcome: Outcome) -> None:
-        # Beside the checkpoint, so that what a kill leaves behind is removed with it.
-        with atomically(finished := self.checkpoint(key).with_name("finished")) as folder:
+        with self._new_cell(key) as folder:
             save_state(folder / PREDICTIONS, outcome.predictions)
             save_state(folder / WEIGHTS, outcome.weights)
             _write_checked(folder / REPORT, {"format": CELL_FORMAT, **report})
-            remove(finished)
+
+    def files(self, key: str) -> CellFiles:
+        return {name: (self.cell(key) / name).read_bytes() for name in CELL_FILES}
+
+    def receive(self, key: str, files: CellFiles) -> None:
+        """Take in a cell that another store computed."""
+        with self.lock(key):
+            if not self.has_cell(key):
+                with self._new_cell(key) as folder:
+                    for name in CELL_FILES:
+                        (folder / name).write_bytes(files[name])
+
+    @contextmanager
+    def _new_cell(self, key: str) -> Iterator[Path]:
+        # Beside the checkpoint, so that what a kill leaves behind is removed with it.
+        folder = self.checkpoint(key).with_name("cell")
+        folder.mkdir(parents=True, exist_ok=True)
+        yield folder
+        for leftover in folder.glob(".*"):
+            remove(leftover)
         self.cell(key).parent.mkdir(exist_ok=True)
-        finished.replace(self.cell(key))
-        remove(finished.parent)
+        folder.replace(self.cell(key))
+        remove(folder.parent)
 
     def report(self, key: str) -> dict[str, Any]:
         return _read_checked(self.cell(key) / REPORT, CELL_FORMAT)

@@ -8,7 +8,7 @@ from sumbench.api.errors import BenchError
 from sumbench.api.video import VideoMethod, VideoMetric
 from sumbench.core.experiment import Experiment
 from sumbench.core.keys import key_of
-from sumbench.core.request import Plugins, Setting, choose_device
+from sumbench.core.request import Plugins, Setting
 from sumbench.core.results import Result, describe
 from sumbench.video.cell import EpochChoice, VideoCell
 from sumbench.video.collection import Collection
@@ -33,7 +33,7 @@ def plan(plugins: Plugins) -> list[Experiment]:
     if method.supervised and not method.semi_supervised:
         request.refuse("unlabelled", because=f"is of no use to {method.name}, which needs labels")
     metrics = plugins.metrics(dataset)
-    device = choose_device(request.device, cpu_only=method.cpu_only)
+    device = plugins.device(method)
 
     setting, folds = make_folds(library)
     plugins.refuse_unused_params()

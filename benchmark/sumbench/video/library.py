@@ -4,8 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from sumbench.api.errors import BenchError
-from sumbench.api.video import VideoDataset, VideoSet
+from sumbench.api.video import VideoDataset
 from sumbench.core.data_folder import LocalData
+from sumbench.core.params import values_of
 from sumbench.core.request import Plugins
 from sumbench.video.collection import Collection, dataset_for_file
 
@@ -67,8 +68,15 @@ class Library:
     def _open(self, given: str) -> Collection:
         dataset = self.dataset(given)
         if dataset.name not in self._opened:
-            loaded = self._with_flags(dataset.load(self.folder, self.request.features))
-            collection = self._opened[dataset.name] = Collection(dataset, loaded)
+            request = self.request
+            key = (
+                Path(given) if names_a_file(given) else type(dataset),
+                (dataset.name, *values_of(dataset).values()),
+                (request.features, request.extractor, request.preprocessing),
+            )
+            collection = self._opened[dataset.name] = self.plugins.workspace.load(
+                key, self.folder, lambda folder: self._read(dataset, folder)
+            )
             if dataset.size and len(collection.entries) != dataset.size:
                 self.folder.note(
                     f"{dataset.name} has {len(collection.entries)} of {dataset.size} videos, so "
@@ -76,7 +84,8 @@ class Library:
                 )
         return self._opened[dataset.name]
 
-    def _with_flags(self, loaded: VideoSet) -> VideoSet:
+    def _read(self, dataset: VideoDataset, folder: LocalData) -> Collection:
+        loaded = dataset.load(folder, self.request.features)
         for trait in ("extractor", "preprocessing"):
             stored, flag = getattr(loaded, trait), getattr(self.request, trait)
             if stored and flag and stored != flag:
@@ -84,4 +93,4 @@ class Library:
                     f"--{trait} says '{flag}', but the data says '{stored}'. Leave the flag out."
                 )
             loaded = replace(loaded, **{trait: stored or flag})
-        return loaded
+        return Collection(dataset, loaded)

@@ -1,0 +1,78 @@
+import json
+import sys
+from contextlib import ExitStack, redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import click
+
+from sumbench.api.errors import BenchError
+from sumbench.cli import _options as options
+from sumbench.cli._output import console
+from sumbench.report.sweep import plan_lines, results_table
+
+#: All that the closing table needs of a result. Thousands of whole ones would fill the memory.
+SHOWN = ("method", "command", "synthetic", "metrics", "plugins")
+
+
+@click.command("sweep")
+@click.argument("file", type=options.PATH)
+@click.option("--dry-run", is_flag=True, help="Only show which cells are done, and which are left.")
+@click.option("--jobs", type=click.IntRange(1, 1024), help="Run this many cells at once, here.")
+@click.option("--scheduler", metavar="ADDRESS", help="Run the cells on this Dask cluster.")
+@click.option("--threads", type=click.IntRange(1), help="For each cell.  [default: cores / jobs]")
+@click.option("--features", help="Use these features, whatever the file says.")
+@options.params
+@options.device
+@options.data_dir
+@options.plugins
+@options.track
+@options.as_json
+def command(
+    file: Path,
+    dry_run: bool,
+    jobs: int | None,
+    scheduler: str | None,
+    threads: int | None,
+    track: bool,
+    as_json: bool,
+    **overrides: Any,
+) -> None:
+    """Run the grid in a TOML file.
+
+    Finished cells are reused, and one that fails does not stop the others.
+    """
+    from sumbench.sweeps.executor import Executor, Serial
+    from sumbench.sweeps.grid import read_sweep
+    from sumbench.sweeps.sweep import Sweep
+
+    if jobs and scheduler:
+        raise click.UsageError("Give --jobs or --scheduler, not both.")
+    requests = read_sweep(file, **{name: value for name, value in overrides.items() if value})
+    output, results = sys.stdout, []
+    with ExitStack() as stack:
+        stack.enter_context(redirect_stdout(sys.stderr))  # a plugin's print() is not a result
+        executor: Executor = Serial(threads)
+        if scheduler:
+            from sumbench.sweeps.cluster import existing_cluster
+
+            executor = cluster = stack.enter_context(existing_cluster(scheduler, threads))
+        sweep = Sweep(requests, cluster.device(overrides["device"]) if scheduler else None)
+
+        if dry_run:
+            lines = plan_lines(sweep.experiments, lambda key: sweep.store.cell(key).exists())
+            print(*lines, sep="\n", file=output)
+        else:
+            if jobs:
+                from sumbench.sweeps.cluster import local_cluster
+
+                executor = stack.enter_context(local_cluster(jobs, threads, overrides["device"]))
+            for result in sweep.run(executor, track=track):
+                if as_json:
+                    print(json.dumps(result, allow_nan=False), file=output, flush=True)
+                else:
+                    results.append({name: result[name] for name in SHOWN})
+    if results:
+        console().print(results_table(results))
+    if sweep.failures:
+        raise BenchError(sweep.failure_report())

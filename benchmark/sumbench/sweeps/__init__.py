@@ -1,0 +1,1 @@
+"""Runs a grid of requests, in this process or on a Dask cluster."""

@@ -1,0 +1,63 @@
+"""Where a sweep's cells are computed. The simplest place is this process."""
+
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import NamedTuple, Protocol
+
+from threadpoolctl import threadpool_limits
+
+from sumbench.api.errors import BenchError
+from sumbench.core.experiment import Cell
+from sumbench.core.request import Request
+from sumbench.runs.execute import compute_cell
+from sumbench.runs.store import Store
+
+PARENT_FAILED = "The training that it needs has failed."
+
+
+class Job(NamedTuple):
+    #: A request whose plan holds the cell.
+    request: Request
+    cell: Cell
+
+    @property
+    def label(self) -> str:
+        return f"seed {self.cell.seed}, fold {self.cell.fold + 1} of `{self.request.command()}`"
+
+
+class Executor(Protocol):
+    def compute(self, jobs: Sequence[Job], store: Store) -> Iterator[tuple[Job, str | None]]:
+        """Put each cell in the store, and give its job with None, or with why it failed."""
+
+
+class Serial(NamedTuple):
+    threads: int | None = None
+
+    def compute(self, jobs: Sequence[Job], store: Store) -> Iterator[tuple[Job, str | None]]:
+        for job in jobs:
+            reason = None
+            try:
+                if job.cell.parent and not store.cell(job.cell.parent.key).exists():
+                    raise BenchError(PARENT_FAILED)
+                with using_threads(self.threads):
+                    compute_cell(job.cell, store)
+            except Exception as error:
+                reason = reason_for(error)
+            yield job, reason
+
+
+def reason_for(error: BaseException) -> str:
+    return str(error) if isinstance(error, BenchError) else f"{type(error).__name__}: {error}"
+
+
+@contextmanager
+def using_threads(count: int | None) -> Iterator[None]:
+    """Limit torch and the BLAS. Sums round differently with another count."""
+    with ExitStack() as undo:
+        if count:
+            undo.enter_context(threadpool_limits(count))
+            if torch := sys.modules.get("torch"):
+                undo.callback(torch.set_num_threads, torch.get_num_threads())
+                torch.set_num_threads(count)
+        yield

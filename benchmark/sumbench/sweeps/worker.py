@@ -1,0 +1,93 @@
+"""What runs on a Dask worker.
+
+A worker gets a request, not data. It plans that request from its own data folder, and must arrive
+at the same cell key as the client did, which proves that both have the same data and code.
+"""
+
+import hashlib
+import tempfile
+import threading
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+
+from sumbench.api.errors import BenchError
+from sumbench.core.experiment import Cell
+from sumbench.core.files import atomically, home, remove
+from sumbench.core.request import Request
+from sumbench.core.workspace import Workspace
+from sumbench.runs.execute import compute_cell
+from sumbench.runs.store import CellFiles, Store
+from sumbench.runs.tasks import plan
+from sumbench.sweeps.executor import reason_for, using_threads
+
+#: Cells seed the global generators, so a worker with several threads still takes one at a time.
+_one_at_a_time = threading.Lock()
+
+
+@dataclass(frozen=True, kw_only=True)
+class Order:
+    #: Tells sweeps apart, so that a long-lived worker reads its data afresh for each.
+    sweep: str
+    request: Request
+    key: str
+    threads: int | None
+    #: The request's plugin and split files, by their path on the client.
+    files: Mapping[Path, bytes]
+    parent: CellFiles | None
+
+
+def compute(order: Order) -> CellFiles | str:
+    """The cell's files, or why it failed. A plugin's exception might not survive pickling."""
+    store = _own_store()
+    try:
+        with _one_at_a_time, tempfile.TemporaryDirectory() as scratch:
+            cell, parents = _cell(order, store), Store(Path(scratch))
+            if cell.parent and order.parent:
+                parents.receive(cell.parent.key, order.parent)
+            with using_threads(order.threads):
+                compute_cell(cell, store, parents=parents)
+            return store.files(order.key)
+    except Exception as error:
+        return reason_for(error)
+
+
+def forget(key: str) -> None:
+    """Called once the client has the cell. Until then it is kept, in case the client dies."""
+    remove(_own_store().cell(key))
+
+
+def _own_store() -> Store:
+    return Store(home() / "worker")
+
+
+@lru_cache(maxsize=1)
+def _workspace(sweep: str) -> Workspace:
+    return Workspace()
+
+
+def _cell(order: Order, store: Store) -> Cell:
+    def local(path: Path) -> Path:
+        content = order.files[path]
+        copy = store.root / "files" / hashlib.sha256(content).hexdigest()[:16] / path.name
+        if not copy.exists():
+            with atomically(copy) as temporary:
+                temporary.write_bytes(content)
+        return copy
+
+    given = order.request
+    request = replace(
+        given,
+        plugins=tuple(map(local, given.plugins)),
+        splits=given.splits and local(given.splits),
+        data_dir=given.data_dir if given.data_dir and given.data_dir.is_dir() else None,
+    )
+    for experiment in plan(request, _workspace(order.sweep)):
+        for cell in experiment.cells:
+            if cell.key == order.key:
+                return cell
+    raise BenchError(
+        "A worker's data, sumbench or plugins differ from the client's. Give every worker the "
+        "same data folder and the same packages."
+    )
