@@ -1,0 +1,85 @@
+"""Small videos, and methods trained on them as the harness would."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+
+import sumbench
+from sumbench.core.training import Training
+from sumbench.video.cell import predict
+from synthetic import video_arrays
+
+
+def planted_videos(*lengths, width=8, seed=0):
+    """Feature 0 follows importance, and the most important steps are the keyframes."""
+    rng = np.random.default_rng(seed)
+    drawn = (video_arrays(rng, steps, width, scorable=False) for steps in lengths)
+    return [
+        sumbench.make_video(v["features"], importance=v["gtscore"], keyframes=v["gtsummary"])
+        for v in drawn
+    ]
+
+
+@dataclass
+class Fitted:
+    method: sumbench.VideoMethod
+    training: Training
+
+    def scores(self, video):
+        return predict(self.method, video, self.training).scores
+
+    def curve(self, *names):
+        """The sum of the named losses in each epoch."""
+        return sum(np.array(self.training.curves[name])[:, 1] for name in names)
+
+
+def fit(method, videos, training=None):
+    training = training or Training()
+    training.set_up(method, videos[0].features.shape[1])
+    method.fit(videos if method.supervised else [replace(v, labels=None) for v in videos], training)
+    return Fitted(method, training)
+
+
+class Float64(Training):
+    """Runs a method in double precision, to compare it with its equations."""
+
+    def keep(self, name, state):
+        return super().keep(name, state.double() if isinstance(state, torch.nn.Module) else state)
+
+    def tensor(self, array):
+        tensor = super().tensor(array)
+        return tensor.double() if tensor.is_floating_point() else tensor
+
+
+def in_float64(method, width=8):
+    """Set the method up, and return its context."""
+    context = Float64()
+    context.set_up(method, width)
+    return context
+
+
+def cosine(a, b):
+    return a @ b / (a.norm() * b.norm())
+
+
+def mean(terms):
+    terms = list(terms)
+    return sum(terms) / len(terms)
+
+
+def cross_entropy(scores, targets):
+    pairs = zip(scores, targets, strict=True)
+    return -mean(y * s.log() + (1 - y) * (1 - s).log() for s, y in pairs)
+
+
+def dpp_surprise(scores, embeddings, chosen, jitter):
+    """-log(det L_Y / det(L + I)), where L_ij = s_i s_j e_i . e_j."""
+
+    def determinant(steps, added):
+        def entry(i, j):
+            return scores[i] * scores[j] * (embeddings[i] @ embeddings[j]) + added * (i == j)
+
+        return torch.stack([torch.stack([entry(i, j) for j in steps]) for i in steps]).det()
+
+    return -(determinant(chosen, jitter) / determinant(range(len(scores)), 1)).log()
