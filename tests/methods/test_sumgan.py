@@ -93,6 +93,21 @@ def test_the_three_losses_equal_the_equations(plugin, fixed_noise):
     torch.testing.assert_close(found, expected, rtol=1e-9, atol=0)
 
 
+def test_the_decoders_written_out_gradients_equal_autograds(fixed_noise):
+    method, _, x = ready(sumgan.SumGan)
+    s = method.selector(x).sigmoid()
+    one_by_one = torch.stack([autoencode(method, scores, x)[0] for scores in (s, RANDOM_SCORES)], 1)
+    networks = (method.selector, method.encoder, method.decoder)
+    parameters = [parameter for network in networks for parameter in network.parameters()]
+    direction = torch.randn(one_by_one.shape, dtype=torch.float64)
+    torch.testing.assert_close(
+        torch.autograd.grad(method.reconstructions(x), parameters, direction),
+        torch.autograd.grad(one_by_one, parameters, direction),
+        rtol=1e-9,
+        atol=1e-15,
+    )
+
+
 def test_pretraining_is_a_variational_autoencoder_of_the_whole_video(fixed_noise):
     method, context, x = ready(sumgan.SumGan)
     x_hat, _, prior = autoencode(method, [1] * STEPS, x)

@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from sumbench_plugins.methods._rollout import roll_out
+
 LAYERS = 2
 
 
@@ -45,16 +47,7 @@ class Decoder(nn.Module):
 
     def forward(self, code: Code) -> Tensor:
         latent = code.mean + code.variance.sqrt() * torch.randn_like(code.mean)
-        memory = list(zip(latent, code.cells, strict=True))
-        steps, batch, _ = code.states.shape
-        signal, emitted = latent.new_zeros(batch, self.output.out_features), []
-        for _ in range(steps):
-            for depth, layer in enumerate(self.layers):
-                memory[depth] = layer(signal, memory[depth])
-                signal = memory[depth][0]
-            signal = self.output(signal)
-            emitted.append(signal)
-        return torch.stack(emitted[::-1])
+        return roll_out(self.layers, self.output, latent, code.cells, len(code.states)).flip(0)
 
 
 class Verdict(NamedTuple):
