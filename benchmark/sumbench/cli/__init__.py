@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import pkgutil
 from typing import Any
 
@@ -56,6 +57,8 @@ class Messages(logging.Handler):
 @click.version_option(package_name="sumbench")
 def main() -> None:
     """Benchmark video and image-collection summarization."""
+    # By default torch's idle threads spin for so long that runs which share cores stall each other.
+    os.environ.setdefault("GOMP_SPINCOUNT", "1000")
     logger = logging.getLogger("sumbench")
     logger.handlers, logger.propagate = [Messages()], False
     logger.setLevel(logging.INFO)
