@@ -16,7 +16,7 @@ def command(port: int) -> None:
     store = Store()
     tracking.flush(store)
     uri = tracking.tracking_uri(store)
-    if uri.startswith(("http://", "https://")):
+    if tracking.is_server(uri):
         click.echo(f"Your runs are on the tracking server: {uri}")
         return
     click.echo(f"Open http://{LOOPBACK}:{port} in a browser. Ctrl-C stops the server.")

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 EXPERIMENT = "sumbench"
+#: Has MLflow's pages open on training runs, not on traces of language models.
+EXPERIMENT_TAGS = {"mlflow.experimentKind": "custom_model_development"}
 KEY_TAG, COMPLETE_TAG = "sumbench.key", "sumbench.complete"
 MLFLOW_DEFAULTS = {
     "MLFLOW_DISABLE_TELEMETRY": "true",
@@ -79,6 +81,10 @@ def tracking_uri(store: Store) -> str:
     return _sqlite_uri(str(database))
 
 
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://", "databricks"))
+
+
 def _sqlite_uri(path: str) -> str:
     return f"sqlite:///{quote(path, safe='/: ')}"
 
@@ -93,8 +99,8 @@ def _connect(store: Store) -> tuple[MlflowClient, str]:
             client.restore_experiment(experiment.experiment_id)
         return client, experiment.experiment_id
     # Without a server, artifacts would otherwise land in the current folder.
-    location = (store.root / "artifacts").as_uri() if uri.startswith("sqlite:") else None
-    return client, client.create_experiment(EXPERIMENT, location)
+    location = None if is_server(uri) else (store.root / "artifacts").as_uri()
+    return client, client.create_experiment(EXPERIMENT, location, EXPERIMENT_TAGS)
 
 
 def _log(client: MlflowClient, experiment: str, result: Result, store: Store) -> None:
