@@ -79,6 +79,7 @@ def test_ways_to_write_the_same_sweep(read):
         ("ratios = [15]", "outside (0, 1]"),
         ('device = "cuda"', "command line"),
         ('params = ["epochs=1"]', "KEY = VALUE"),
+        ('[[grid]]\ndataset = ""', "--dataset is empty"),
         ("grid = 1", "[[grid]]"),
         ("x = " + "[" * 5000, "nested too deeply"),
         ("\n".join(f"params.p{n} = [1, 2, 3, 4]" for n in range(20)), "over the limit"),

@@ -115,7 +115,7 @@ def test_published_split_files(folds, video_data, file, setting, train, tested, 
         ("plain.json", '[{"train_keys": ["video_1", "video_2"], "test_keys": ["video_3"]}]'),
         ("one.JSON", '\ufeff{"Test_Keys": [" Video_3"], "train_keys": ["video_2", "video_1", ""]}'),
         ("windows.yaml", r"- {train_keys: [video_1, video_2], test_keys: [..\tvsum.h5\video_3]}"),
-        ("csta.txt", "\nTVSum/split0/video_1,video_2/video_3\r\n\n"),
+        ("csta.txt", "\nTVSum/split0/video_1; video_2/video_3\r\n\n"),
     ],
 )
 def test_ways_to_write_a_split(folds, tmp_path, name, text):

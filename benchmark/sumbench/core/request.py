@@ -65,6 +65,8 @@ class Request:
             value, choices = getattr(self, option.name), _choices(option.type)
             if choices and value is not None and value not in choices:
                 raise BenchError(f"There is no {option.name} '{value}'. {suggest(value, choices)}")
+        if not self.dataset.strip():
+            raise BenchError("--dataset is empty. See `bench list datasets`.")
         if not 1 <= self.seeds <= MAX_SEEDS:
             raise BenchError(f"--seeds is how many seeds to run, from 1 to {MAX_SEEDS}.")
         for ratio in self.ratios:
