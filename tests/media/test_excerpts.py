@@ -21,7 +21,7 @@ def choose(scores, cuts, budget, rate=25):
 @given(
     scores=st.lists(st.floats(-5, 5, width=32), min_size=30, max_size=120),
     cuts=st.sets(st.integers(1, 29)),
-    ratio=st.floats(0.14, 0.99),
+    ratio=st.floats(0.005, 0.99),
     rate=st.sampled_from([1, 2, 25, 60]),
 )
 def test_the_budget_is_never_exceeded_and_mostly_filled(scores, cuts, ratio, rate):
@@ -29,12 +29,17 @@ def test_the_budget_is_never_exceeded_and_mostly_filled(scores, cuts, ratio, rat
     excerpts = choose(scores, sorted(cuts), budget, rate)
     edges = [edge for excerpt in excerpts for edge in excerpt[:2]]
     assert edges[0] >= 0 and edges[-1] <= len(scores) and (np.diff(edges) > 0).all()
-    assert 0.74 * budget <= sum(end - start for start, end, _ in excerpts) <= budget + 1e-3
+    assert 0.85 * budget <= sum(end - start for start, end, _ in excerpts) <= budget + 1e-3
 
 
 def test_one_long_shot_is_split_and_its_best_part_is_taken():
     ((start, end, score),) = choose([0] * 60 + [1] * 20 + [0] * 20, [], budget=20)
     assert (start, end, score) == pytest.approx((60, 80, 1))
+
+
+def test_a_short_favourite_is_lengthened_to_the_budget():
+    ((start, end, _),) = choose([0, 0, 0.5, 1, 0, 0], [3, 4], budget=1.8)
+    assert (start, end) == pytest.approx((2.2, 4))
 
 
 @pytest.mark.parametrize("seed", range(5))

@@ -170,12 +170,45 @@ def test_a_very_short_clip_still_gives_a_summary(bench, tmp_path, frames, rate):
         *((f"film{suffix}", {}) for suffix in (".mkv", ".webm", ".avi", ".mpg")),
     ],
 )
-def test_a_truncated_file_is_named(bench, tmp_path, name, options):
-    source = write_film(tmp_path / name, 100, options=options)
-    source.write_bytes(source.read_bytes()[: source.stat().st_size * 6 // 10])
+@pytest.mark.parametrize("share", [0.4, 0.6])
+def test_a_truncated_file_is_named(bench, tmp_path, name, options, share):
+    source = write_film(tmp_path / name, 50, options=options)
+    source.write_bytes(source.read_bytes()[: int(source.stat().st_size * share)])
     message = bench.error("summarize", source, QUICK, "--out", tmp_path / "out" / "short.mp4")
     assert f"{source} is truncated" in message
     assert not (tmp_path / "out").exists()
+
+
+def test_a_glitch_is_passed_over_but_an_unfinished_download_is_not(bench, tmp_path):
+    source = write_film(tmp_path / "film.mp4", options={"movflags": "faststart"})
+    whole = source.read_bytes()
+    middle = len(whole) // 2
+    source.write_bytes(whole[:middle] + bytes(2000) + whole[middle + 2000 :])
+    outcome = bench("summarize", source, QUICK, "--ratio 1 --out", tmp_path / "all.mp4")
+    assert "damaged frames" in outcome.stderr
+    assert watch(tmp_path / "all.mp4").heard_at(9) == pytest.approx(9, abs=0.03)
+    source.write_bytes(whole[:middle].ljust(len(whole), b"\0"))
+    assert f"{source} is damaged" in bench.error("summarize", source, QUICK)
+
+
+def test_joined_recordings_whose_clock_and_size_change(bench, tmp_path):
+    parts = [
+        write_film(tmp_path / "part.mpg", 75, size=s).read_bytes() for s in [(160, 96), (320, 192)]
+    ]
+    (source := tmp_path / "joined.mpg").write_bytes(b"".join(parts))
+    _, watched = summarize(bench, source, tmp_path / "all.mp4", "--ratio 1")
+    assert watched.seconds == pytest.approx(6, abs=0.1)
+    shown = number_of(watched.pictures[np.searchsorted(watched.times, 4.5)])
+    assert watched.heard_at(4.5) == pytest.approx(shown / 25, abs=0.1)
+
+
+def test_without_a_model_it_says_what_it_uses(bench, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write_film(tmp_path / "film.mp4", 50)
+    outcome = bench(f"summarize film.mp4 --features {TINY}")
+    assert "uses vsumm, which needs no training" in outcome.stderr
+    assert "0:00.3 of 0:02.0" in outcome.stdout and "add --out" in outcome.stdout
+    assert {path.name for path in tmp_path.iterdir()} == {"film.mp4", "home"}
 
 
 def test_files_that_hold_no_video_are_named(bench, tmp_path):

@@ -31,4 +31,6 @@ def print_document(
 ) -> None:
     with redirect_stdout(sys.stderr):
         document = produce()
-    print(json.dumps(document, allow_nan=False) if as_json else render(document))
+    text = json.dumps(document, allow_nan=False) if as_json else render(document)
+    # A file's name may be more than the terminal's encoding can show.
+    print(text.encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))

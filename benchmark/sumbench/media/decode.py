@@ -12,7 +12,7 @@ import av
 import numpy as np
 from av.container import InputContainer
 from av.stream import Disposition
-from av.video.reformatter import ColorRange, VideoReformatter
+from av.video.reformatter import ColorRange
 from PIL import Image
 
 from sumbench.api.errors import BenchError
@@ -28,8 +28,8 @@ RESTART_SECONDS = 1.0
 SAME_SECONDS = 1e-4
 #: Whole files overstate their length a little, so only a shortfall beyond the lesser counts.
 SLACK_SECONDS, SLACK_SHARE = 2.0, 0.1
-#: A packet that was cut in half is among these, as each stream still flushes its own.
-LAST_PACKETS = 8
+#: A few bad frames are a glitch. An unfinished download may have its full size, and many.
+MAX_DAMAGED_SHARE = 0.1
 #: FFmpeg would play these too, as a terminal's output or as a film of one frame.
 NOT_VIDEO = ("tty", "image2", "_pipe")
 
@@ -70,7 +70,6 @@ class VideoFile:
 
     def __init__(self, path: Path) -> None:
         self.path = path
-        self._reformatter = VideoReformatter()
         with self.open() as container:
             stream = self._picture_stream(container)
             #: Between frames, where their timestamps do not say.
@@ -90,10 +89,10 @@ class VideoFile:
             self.size = self.orientation.turn((round(first.width * pixel_aspect), first.height))
 
     @contextmanager
-    def open(self) -> Iterator[InputContainer]:
+    def open(self, flags: str = "") -> Iterator[InputContainer]:
         check_user_file(self.path)
         # A playlist must not lead to the network. Guessed timestamps would scramble AVI's frames.
-        options = {"protocol_whitelist": "file", "fflags": "-genpts"}
+        options = {"protocol_whitelist": "file", "fflags": f"-genpts{flags}"}
         try:
             # Absolute, or FFmpeg would take "12:30.mp4" for a protocol and an address.
             with av.open(
@@ -123,7 +122,7 @@ class VideoFile:
     def picture(self, frame: Frame) -> Image.Image:
         """The frame as a player shows it."""
         width, height = self.orientation.turn(self.size)
-        rgb = self._reformatter.reformat(frame.raw, width, height, "rgb24", **ranges(frame.raw))
+        rgb = frame.raw.reformat(width, height, "rgb24", threads=1, **ranges(frame.raw))
         return Image.fromarray(self.orientation.apply(rgb.to_ndarray()))
 
     def _next_start(self, start: float, stamp: float | None) -> float:
@@ -143,6 +142,11 @@ class VideoFile:
                     damaged += 1
                 else:
                     yield raw
+        if damaged > MAX_DAMAGED_SHARE * self.packets:
+            raise BenchError(
+                f"{self.path} is damaged: {damaged:,} of its {self.packets:,} frames cannot be "
+                "decoded. Get a fresh copy."
+            )
         if damaged:
             log.warning("%s has %d damaged frames, which were passed over.", self.path, damaged)
 
@@ -159,22 +163,27 @@ class VideoFile:
 
     def _count_packets(self, container: InputContainer, stream: av.VideoStream) -> int:
         """Also refuse a file that stops short, which FFmpeg would read without a word."""
-        count, reached, last_corrupt = 0, 0.0, deque[bool](maxlen=LAST_PACKETS)
+        count, reached = 0, 0.0
         for packet in container.demux():
             if packet.size:
                 count += packet.stream_index == stream.index
-                last_corrupt.append(packet.is_corrupt)
                 if (stamp := packet.dts if packet.pts is None else packet.pts) is not None:
                     end = (stamp + (packet.duration or 0)) * packet.time_base
                     reached = max(reached, float(end))
         stated = _stated_seconds(container, stream)
         slack = min(SLACK_SECONDS, SLACK_SHARE * stated) + self.interval
-        if any(last_corrupt) or reached < stated - slack:
+        if reached < stated - slack or self._ends_in_half_a_packet():
             raise BenchError(
                 f"{self.path} is truncated: it breaks off after {reached:.1f} s. Get a fresh copy, "
                 "or save what is left with: ffmpeg -i FILE -c copy mended.mkv"
             )
         return count
+
+    def _ends_in_half_a_packet(self) -> bool:
+        # Unparsed, since joining packets into frames loses the mark on a cut one.
+        with self.open("+noparse+nofillin") as container:
+            last = deque((packet for packet in container.demux() if packet.size), maxlen=1)
+            return any(packet.is_corrupt for packet in last)
 
 
 def decoded(container: InputContainer, stream: Any) -> Iterator[Any]:
@@ -182,7 +191,7 @@ def decoded(container: InputContainer, stream: Any) -> Iterator[Any]:
     for packet in container.demux(stream):
         try:
             yield from packet.decode()
-        except av.InvalidDataError:
+        except av.FFmpegError:
             yield None
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from av.container import OutputContainer
 from av.video.reformatter import ColorRange, Colorspace, VideoReformatter
 
-from sumbench.api.errors import BenchError, suggest
+from sumbench.api.errors import BenchError
 from sumbench.core.files import atomically
 from sumbench.media import sound
 from sumbench.media.decode import Frame, VideoFile, ranges
@@ -43,8 +43,7 @@ class Shown(NamedTuple):
 
 def codecs_for(path: Path) -> Codecs:
     if path.suffix.lower() not in CODECS:
-        hint = suggest("", CODECS)
-        raise BenchError(f"The name of the summary, {path}, must end in a video format. {hint}")
+        raise BenchError(f"The summary's name, {path}, must end in one of: {' '.join(CODECS)}")
     return CODECS[path.suffix.lower()]
 
 
@@ -115,15 +114,10 @@ class _Pictures:
     def _upright(self, raw: av.VideoFrame) -> av.VideoFrame:
         width, height = self._orientation.turn((self._stream.width, self._stream.height))
         turned = any(self._orientation)
+        layout = "yuv444p" if turned else "yuv420p"
+        colours = Colorspace.ITU709 if raw.format.is_rgb or raw.format.has_palette else None
         picture = self._reformatter.reformat(
-            raw,
-            width,
-            height,
-            "yuv444p" if turned else "yuv420p",
-            dst_colorspace=Colorspace.ITU709
-            if raw.format.is_rgb or raw.format.has_palette
-            else None,
-            **ranges(raw),
+            raw, width, height, layout, dst_colorspace=colours, **ranges(raw)
         )
         if not self._stream.codec_context.is_open:
             self._stream.color_range = ColorRange.MPEG

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import matplotlib
 from PIL import Image, ImageDraw, ImageFont
 
-from sumbench.api.errors import BenchError, suggest
+from sumbench.api.errors import BenchError
 from sumbench.core.files import atomically
 
 SUFFIXES = (".jpg", ".jpeg", ".png", ".webp")
@@ -29,7 +29,7 @@ class Panel(NamedTuple):
 
 def check_picture_name(path: Path) -> None:
     if path.suffix.lower() not in SUFFIXES:
-        raise BenchError(f"The name {path} must end in a picture format. {suggest('', SUFFIXES)}")
+        raise BenchError(f"The picture's name, {path}, must end in one of: {' '.join(SUFFIXES)}")
 
 
 def panel(picture: Image.Image, caption: str) -> Panel:

@@ -8,6 +8,8 @@ import numpy as np
 from sumbench.media.decode import RESTART_SECONDS, VideoFile, decoded
 
 RATE, LAYOUT, SAMPLE_FORMAT, CHANNELS = 48_000, "stereo", "fltp", 2
+#: Keeps the sum of surround channels from clipping.
+DOWNMIX = {"rematrix_maxval": "1"}
 #: Timestamps are rounded, so sound that is off by less than this is taken to follow on.
 JITTER = RATE // 25
 
@@ -50,7 +52,7 @@ def _blocks(video: VideoFile) -> Generator[tuple[int, np.ndarray], None, None]:
             # Broadcasts change their layout midway, and a resampler takes only one.
             kind = (frame.format.name, frame.layout.name, frame.sample_rate)
             if kind not in resamplers:
-                resamplers[kind] = av.AudioResampler(SAMPLE_FORMAT, LAYOUT, RATE)
+                resamplers[kind] = av.AudioResampler(SAMPLE_FORMAT, LAYOUT, RATE, options=DOWNMIX)
             for block in resamplers[kind].resample(frame):
                 yield position, block.to_ndarray()
                 position += block.samples

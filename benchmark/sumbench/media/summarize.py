@@ -35,5 +35,4 @@ def summary_text(summary: dict[str, Any]) -> str:
         kept = f"{len(summary['selected']):,} of {summary['candidates']:,} {summary['kind']}"
     written = " and ".join(filter(None, (summary["out"], summary.get("storyboard"))))
     outcome = f"Wrote {written}" if written else "To write them, add --out."
-    text = "\n".join([*lines, f"{summary['method']} chose {kept}. {outcome}"])
-    return text.encode(errors="replace").decode()  # a file's name may not be valid text
+    return "\n".join([*lines, f"{summary['method']} chose {kept}. {outcome}"])
