@@ -1,3 +1,4 @@
+import json
 import subprocess
 import sys
 import textwrap
@@ -115,6 +116,8 @@ def test_editing_code_changes_the_key_and_editing_a_comment_does_not(bench, plug
         (METHOD.replace("[Ramp]", "[Ramp()]"), "must return method classes"),
         (METHOD.replace("def score", "def scores"), "must define score"),
         (METHOD.replace("cpu_only = True", "api_version = 2"), "targets API 2"),
+        (METHOD.replace("power: float", "kind: float"), "'kind' is sumbench's own"),
+        (METHOD.replace("cpu_only =", "cpu_only: bool ="), "without a type annotation"),
         (METHOD.replace("power: float", "power: list"), "the parameter 'power'"),
     ],
 )
@@ -177,3 +180,23 @@ def test_quick_commands_import_nothing_heavy(tmp_path, command):
     arguments = [sys.executable, "-c", textwrap.dedent(script)]
     done = subprocess.run(arguments, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
+
+
+@pytest.mark.parametrize(
+    "statement", ["from lab.deep.config import SIGN", "import neighbour; SIGN = neighbour.SIGN"]
+)
+def test_editing_a_module_behind_a_plugin_trains_again(tmp_path, plugin, statement):
+    source = METHOD.replace('print("a stray message")', statement).replace(
+        "** self.power", "** SIGN"
+    )
+    command = [sys.executable, "-m", "sumbench.cli", "run", "--method=ramp", *plugin(source)]
+    command += ["--json", "--dataset", write_h5(tmp_path / "own.h5", [1, 2])]
+    (tmp_path / "lab/deep").mkdir(parents=True)
+    (tmp_path / "lab/deep/config.py").write_text("from .values import SIGN")
+    (tmp_path / "neighbour.py").write_text("from lab.deep import config\nSIGN = config.SIGN")
+
+    def tau(sign):
+        (tmp_path / "lab/deep/values.py").write_text(f"SIGN = {sign}")
+        return json.loads(subprocess.check_output(command))["metrics"]["kendall_tau"]["mean"]
+
+    assert tau(1.0) == pytest.approx(-tau(-1.0))

@@ -38,7 +38,8 @@ class Plugin:
     name: ClassVar[str]
     #: Raise it when results change for a reason outside the plugin's own source.
     version: ClassVar[int] = 1
-    api_version: ClassVar[int] = API_VERSION
+    #: The API that it was written for. One that does not say was written for the first.
+    api_version: ClassVar[int] = 1
 
     def __init_subclass__(cls) -> None:
         dataclass(cls, kw_only=True, eq=False)

@@ -14,7 +14,7 @@ import click
 
 from sumbench.api.errors import BenchError, suggest
 from sumbench.api.plugin import Plugin
-from sumbench.core.keys import fingerprint_code
+from sumbench.core.source import fingerprint_source
 
 P = TypeVar("P", bound=Plugin)
 
@@ -119,7 +119,7 @@ def identity_of(plugin: Plugin) -> dict[str, Any]:
     return {
         "name": plugin.name,
         "version": plugin.version,
-        "code": fingerprint_code(kind),
+        "code": fingerprint_source(kind),
         "params": values_of(plugin),
         "inputs": plugin.inputs(),
     }

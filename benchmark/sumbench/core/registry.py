@@ -1,6 +1,7 @@
 """Finds plugins, importing only the modules that a command needs."""
 
 import importlib
+import inspect
 import logging
 import pkgutil
 import sys
@@ -124,6 +125,8 @@ def _import_file(path: Path) -> ModuleType:
     if name not in sys.modules:
         module = sys.modules[name] = ModuleType(name)
         module.__file__ = str(path)
+        if str(path.parent) not in sys.path:
+            sys.path.append(str(path.parent))  # last, so that no neighbour hides a library
         try:
             exec(compile(path.read_bytes(), path, "exec"), vars(module))
             if not any(hasattr(module, f"sumbench_{kind}s") for kind in KINDS):
@@ -151,7 +154,13 @@ def _call_hook(module: ModuleType, kind: Kind) -> list[type[Plugin]]:
 
 
 def _check(plugin: Any, kind: Kind) -> None:
-    if not (isinstance(plugin, type) and issubclass(plugin, Plugin) and plugin.kind == kind):
+    is_plugin = isinstance(plugin, type) and issubclass(plugin, Plugin)
+    if is_plugin and (taken := _reserved_names(plugin) & parameters(plugin).keys()):
+        raise BenchError(
+            f"'{min(taken)}' is sumbench's own attribute, so it cannot be a parameter of "
+            f"{plugin.__name__}. Set it without a type annotation, or rename the parameter"
+        )
+    if not (is_plugin and plugin.kind == kind):
         raise BenchError(f"`sumbench_{kind}s` must return {kind} classes, not {plugin!r}")
     if plugin.api_version != API_VERSION:
         raise BenchError(f"it targets API {plugin.api_version}, and this is API {API_VERSION}")
@@ -159,4 +168,9 @@ def _check(plugin: Any, kind: Kind) -> None:
         raise BenchError(f"{plugin.__name__} needs a `name`, and a task's base class")
     if missing := getattr(plugin, "__abstractmethods__", None):
         raise BenchError(f"{plugin.__name__} must define {', '.join(sorted(missing))}")
-    parameters(plugin)
+
+
+def _reserved_names(plugin: type) -> set[str]:
+    bases = [base for base in plugin.__mro__ if base.__module__.startswith("sumbench.api.")]
+    names = {name for base in bases for name in (*vars(base), *inspect.get_annotations(base))}
+    return names - parameters(bases[0]).keys()

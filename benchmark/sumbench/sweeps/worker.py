@@ -70,6 +70,8 @@ def _workspace(sweep: str) -> Workspace:
 def _cell(order: Order, store: Store) -> Cell:
     def local(path: Path) -> Path:
         content = order.files[path]
+        if path.is_file() and path.read_bytes() == content:
+            return path  # where a plugin finds its neighbours
         copy = store.root / "files" / hashlib.sha256(content).hexdigest()[:16] / path.name
         if not copy.exists():
             with atomically(copy) as temporary:

@@ -1,0 +1,80 @@
+"""A fingerprint of a plugin's source, so that editing it never serves an old result."""
+
+import ast
+import inspect
+import site
+import sys
+from collections.abc import Iterator
+from functools import cache
+from importlib.util import find_spec, resolve_name
+from pathlib import Path
+
+from sumbench.core.keys import key_of
+
+
+@cache
+def fingerprint_source(plugin: type) -> str:
+    """Covers the modules of the plugin and its bases, and those that they import, at any depth.
+
+    Libraries are left out: the harness, the standard library, and any other package that is in
+    site-packages. Comments and layout do not count.
+    """
+    modules = [sys.modules.get(base.__module__) for base in plugin.__mro__]
+    pending = [
+        (Path(file), module.__package__ or "")
+        for module in modules
+        if module and (file := getattr(module, "__file__", None)) and not _is_ours(module.__name__)
+    ]
+    own_packages = {package.partition(".")[0] for _, package in pending}
+    has_file = hasattr(modules[0], "__file__")
+    sources: dict[Path, str] = {}
+    while pending:
+        path, package = pending.pop()
+        if path not in sources and path.suffix == ".py":
+            sources[path], imports = _read(path, package)
+            pending += [found for name in imports for found in _locate(name, own_packages)]
+    return key_of([sorted(filter(None, sources.values())), [] if has_file else _bytecode(plugin)])
+
+
+def _is_ours(name: str) -> bool:
+    return name.partition(".")[0] in {"sumbench", *sys.stdlib_module_names}
+
+
+def _read(path: Path, package: str) -> tuple[str, list[str]]:
+    """A module's code in a standard form, and the names that it may import."""
+    try:
+        tree = ast.parse(path.read_bytes())
+    except SyntaxError:  # imported only in a branch that is never taken
+        return "", []
+    only_a_docstring = len(tree.body) == 1 and ast.get_docstring(tree) is not None
+    return "" if only_a_docstring else ast.unparse(tree), list(_imports(tree, package))
+
+
+def _imports(tree: ast.AST, package: str) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.level <= package.count(".") + bool(package):
+            module = resolve_name("." * node.level + (node.module or ""), package)
+            yield from (module, *(f"{module}.{alias.name}" for alias in node.names))
+
+
+def _locate(name: str, own_packages: set[str]) -> Iterator[tuple[Path, str]]:
+    """A module's file and package, found without importing it. Nothing for a library's."""
+    top = name.partition(".")[0]
+    if _is_ours(top) or top == "__main__":
+        return
+    spec = getattr(sys.modules[top], "__spec__", None) if top in sys.modules else find_spec(top)
+    places = (spec.submodule_search_locations or [spec.origin or ""]) if spec else []
+    libraries = [*site.getsitepackages(), site.getusersitepackages()]
+    for place in map(Path, places):
+        if top in own_packages or not any(place.is_relative_to(each) for each in libraries):
+            stem = place.parent.joinpath(*name.split("."))
+            files = {stem / "__init__.py": name, stem.with_suffix(".py"): name.rpartition(".")[0]}
+            yield from ((file, package) for file, package in files.items() if file.is_file())
+
+
+def _bytecode(plugin: type) -> list[str]:
+    """What stands in for the source of a class from a notebook."""
+    functions = [value.__code__ for value in vars(plugin).values() if inspect.isfunction(value)]
+    return [f"{code.co_code.hex()}{code.co_consts}{code.co_names}" for code in functions]
