@@ -63,6 +63,46 @@ def test_a_resumed_training_ends_the_same_wherever_it_stopped(tmp_path, monkeypa
     assert stop_at + updates <= all_updates + 1  # only the step under way is done again
 
 
+def fit_unruly(context, stop_at=None):
+    """Aliases its state, draws outside its steps, nests its loops and breaks out of them."""
+    steps = count()
+    kept = context.keep("kept", {"w": np.zeros(1), "lists": {"t": [torch.zeros(1)]}})
+    w, (t,) = kept["w"], kept["lists"]["t"]
+
+    def update(amount):
+        if next(steps) == stop_at:
+            raise Stop
+        w[:] = w / 2 + amount
+        t.mul_(0.5).add_(amount)
+        context.log(size=w[0])
+
+    for epoch in context.epochs(10):
+        scale = context.rng.random()
+        for item in context.shuffled([1, 2, 3]):
+            update(scale * item)
+            if item == 2:
+                break
+        shift = context.rng.random()
+        for item in context.shuffled([1, 2]):
+            for inner in context.shuffled([3, 4]):
+                update(shift + item * inner)
+        if epoch == 1:
+            break
+    for _ in context.epochs(2):
+        update(context.rng.random())
+    return kept["w"].item(), kept["lists"]["t"][0].item(), context.curves, context.epoch
+
+
+@pytest.mark.parametrize("stop_at", range(12))
+def test_unruly_loops_resume_to_the_same_end_too(tmp_path, monkeypatch, stop_at):
+    monkeypatch.setenv("BENCH_CHECKPOINT_SECONDS", "0")
+    with pytest.raises(Stop):
+        fit_unruly(Training(checkpoint=tmp_path / "state"), stop_at)
+    resumed = fit_unruly(Training(checkpoint=tmp_path / "state"))
+    assert resumed == fit_unruly(Training())
+    assert resumed[-1] == 4
+
+
 def test_seeds_differ():
     assert fit_gan(Training(seed=1))[0] != fit_gan(Training(seed=2))[0]
 

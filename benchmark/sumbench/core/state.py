@@ -3,6 +3,7 @@
 import json
 import sys
 from collections.abc import Mapping
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -34,8 +35,35 @@ def restore(kept: Mapping[str, Any], state: Mapping[str, Any]) -> None:
         if hasattr(item, "load_state_dict"):
             item.load_state_dict(state[name])
         else:
-            item.clear()
-            item.update(state[name])
+            _refill(item, state[name], set())
+
+
+def _refill(held: Any, saved: Any, filled: set[int]) -> Any:
+    """Put `saved` into `held` where it fits, as a method or optimiser may refer to that object."""
+    if id(held) in filled:  # two entries that started out as one array have since parted
+        return saved
+    filled.add(id(held))
+    if isinstance(held, dict) and isinstance(saved, dict):
+        entries = {key: _refill(held.get(key), value, filled) for key, value in saved.items()}
+        held.clear()
+        held.update(entries)
+    elif isinstance(held, list) and isinstance(saved, list):
+        pairs = zip(chain(held, repeat(None)), saved, strict=False)
+        held[:] = [_refill(old, new, filled) for old, new in pairs]
+    elif not (_layout(saved) and _layout(held) == _layout(saved)):
+        return saved
+    elif isinstance(held, np.ndarray):
+        if not held.flags.writeable:
+            return saved
+        held[...] = saved
+    else:
+        held.detach().copy_(saved)
+    return held
+
+
+def _layout(value: Any) -> tuple[Any, ...] | None:
+    is_array = hasattr(value, "shape") and not isinstance(value, np.generic)
+    return (value.shape, str(value.dtype)) if is_array else None
 
 
 def save_state(path: Path, state: Mapping[str, Any]) -> None:
@@ -75,6 +103,8 @@ def _flatten(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
         outline = _flatten(plain.numpy(force=True), name, arrays)
         return outline | {"dtype": str(value.dtype).removeprefix("torch."), "cpu": value.is_cpu}
     if isinstance(value, np.ndarray):
+        if value.dtype.kind not in "biuf":
+            raise BenchError(f"Cannot save '{name}', an array of {value.dtype}. Use real numbers.")
         while name in arrays:  # {"a.b": x, "a": {"b": y}} would share a name
             name += "_"
         arrays[name] = np.asarray(value, order="C")

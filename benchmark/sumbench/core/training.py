@@ -46,6 +46,8 @@ class Training(Context):
         self.after_epoch: Callable[[int], None] = lambda epochs: None
         self.epoch = 0
         self._step = 0
+        self._within_step = self._closed = False
+        self._phase_ends: list[tuple[int, int]] = []
         self._planned_epochs = 0
         self._kept: dict[str, Any] = {}
         self._weight_names: list[str] = []
@@ -89,25 +91,48 @@ class Training(Context):
         return state
 
     def epochs(self, count: int) -> Iterator[int]:
-        self._planned_epochs = self.epoch + count
+        self._planned_epochs, phase = self.epoch + count, len(self._phase_ends)
+        try:
+            if self._resume and phase < len(self._resume["phase_ends"]):
+                # Not counted through again, since the method may have left it early.
+                self.epoch, self._step = self._resume["phase_ends"][phase]
+            else:
+                yield from self._phase(count)
+        finally:
+            self._phase_ends.append((self.epoch, self._step))
+            self.reseed("after", self.epoch)
+
+    def _phase(self, count: int) -> Iterator[int]:
         for epoch in range(count):
-            if not self._resume or self.epoch >= self._resume["epoch"]:
-                self._arrive()
-                yield epoch
-                with self._off_the_clock():
-                    self.after_epoch(self.epoch + 1)
+            try:
+                if not self._resume or self.epoch >= self._resume["epoch"]:
+                    self._step += 1
+                    self._arrive(self._step)
+                    yield epoch
+                    with self._off_the_clock():
+                        self.after_epoch(self.epoch + 1)
+            finally:  # an epoch that the method breaks out of counts too
                 self._close_epoch()
-                self._on_progress((self.epoch + 1) / self._planned_epochs)
-            self.epoch, self._step = self.epoch + 1, 0
-        self.reseed("after", self.epoch)
+                self.epoch, self._step = self.epoch + 1, 0
+            self._on_progress(self.epoch / self._planned_epochs)
 
     def batches(self, count: int, size: int) -> Iterator[list[int]]:
+        starts = range(0, count, size)
+        if self._within_step:  # a loop inside a step is a part of that step
+            order = self.rng.permutation(count)
+            yield from (order[start : start + size].tolist() for start in starts)
+            return
         order = np.random.default_rng([self.seed, self.epoch, self._step]).permutation(count)
-        for start in range(0, count, size):
-            if self._arrive():
-                yield order[start : start + size].tolist()
-                done = self.epoch + min(1, (start + size) / count)
-                self._on_progress(done / max(self._planned_epochs, self.epoch + 1))
+        first, self._step, self._within_step = self._step + 1, self._step + len(starts), True
+        try:
+            for step, start in enumerate(starts, first):
+                if self._arrive(step):
+                    yield order[start : start + size].tolist()
+                    done = self.epoch + min(1, (start + size) / count)
+                    self._on_progress(done / max(self._planned_epochs, self.epoch + 1))
+        finally:
+            self._within_step = False
+            self.reseed("after", self.epoch, self._step)
 
     def log(self, **losses: SupportsFloat) -> None:
         for name, loss in losses.items():
@@ -120,7 +145,13 @@ class Training(Context):
             total, count = self._record["sums"].get(name, (0.0, 0))
             self._record["sums"][name] = (total + value, count + 1)
 
+    def close(self) -> None:
+        super().close()
+        self._closed = True
+
     def reseed(self, *position: int | str) -> None:
+        if self._closed:  # a failed cell's loops may be collected while another cell trains
+            return
         seed = int(key_of([self.seed, *position])[:8], 16)
         self.rng = np.random.default_rng(seed)
         random.seed(seed)
@@ -142,22 +173,22 @@ class Training(Context):
                     module.training = False
             yield
 
-    def _arrive(self) -> bool:
+    def _arrive(self, step: int) -> bool:
         """Reach the start of an epoch or step. False if it was done before a resume."""
-        self._step += 1
+        self.reseed(self.epoch, step)
         if self._resume:
-            if (self.epoch, self._step) < (self._resume["epoch"], self._resume["step"]):
+            if (self.epoch, step) < (self._resume["epoch"], self._resume["step"]):
                 return False
             restore(self._kept, self._resume["kept"])
             self._record, self._resume = self._resume["record"], None
             self._started = self._saved = time.perf_counter()
         elif self._checkpoint and time.perf_counter() - self._saved >= self._interval:
+            position = {"epoch": self.epoch, "step": step, "phase_ends": self._phase_ends}
             record = self._record | {"earlier_seconds": self.seconds}
-            position = {"epoch": self.epoch, "step": self._step, "record": record}
             with self._off_the_clock():
-                save_state(self._checkpoint, position | {"kept": capture(self._kept)})
+                state = position | {"record": record, "kept": capture(self._kept)}
+                save_state(self._checkpoint, state)
             self._saved = time.perf_counter()
-        self.reseed(self.epoch, self._step)
         return True
 
     def _close_epoch(self) -> None:
