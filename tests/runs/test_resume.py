@@ -79,3 +79,15 @@ def test_a_damaged_store_file_is_made_again(bench, tmp_path, pattern):
     file.write_bytes(damaged := file.read_bytes()[:-9])
     assert bench.result("run --method ridge --dataset demo")["records"] == whole["records"]
     assert file.read_bytes() != damaged
+
+
+def test_a_cells_memory_leaves_out_what_was_held_before_it():
+    import numpy as np
+
+    from sumbench.runs.machine import watching_memory
+
+    held = np.ones(200 * 2**20, np.uint8)
+    with watching_memory("cpu") as peak:
+        added = np.ones(50 * 2**20, np.uint8)
+        assert peak() == pytest.approx(50, abs=10)
+    del held, added

@@ -35,7 +35,7 @@ def test_a_run_is_logged_whole_and_once(bench, tmp_path, monkeypatch):
     assert run.info.status == "FINISHED"
     assert run.data.params["params.epochs"] == "2"
     assert run.data.metrics["f_score"] == result["metrics"]["f_score"]["mean"]
-    assert all(run.data.metrics[cost] > 0 for cost in result["cost"])
+    assert {cost: run.data.metrics[cost] for cost in result["cost"]} == result["cost"]
     assert {"versions.torch", "hardware.cpu"} <= set(run.data.tags)
 
     def steps(metric):

@@ -47,7 +47,7 @@ def result_table(result: Result) -> Group:
         unit, verb = ("seed", "select") if of_images else ("fold", "test")
         footnotes.append(
             f"Each {unit}: {cost['train_seconds']:.1f} s to train, {cost['test_seconds']:.2f} s to "
-            f"{verb}. Peak memory: {cost['peak_memory_mb']:,.0f} MB."
+            f"{verb}. Memory grew by {cost['peak_memory_mb']:,.0f} MB."
         )
     if of_images:
         return Group(*image_heading(result), table, Composition(result), *footnotes)

@@ -10,7 +10,7 @@ from sumbench.core.console import messages, progress_bar
 from sumbench.core.experiment import Cell, Experiment
 from sumbench.core.results import Result
 from sumbench.core.training import Training
-from sumbench.runs.machine import provenance, watching_memory
+from sumbench.runs.machine import provenance, warm_up, watching_memory
 from sumbench.runs.store import Store
 
 log = logging.getLogger(__name__)
@@ -32,6 +32,8 @@ def compute_cell(
         if store.has_cell(cell.key):
             return
         parent = (parents or store).weights(cell.parent.key, cell.device) if cell.parent else None
+        if not cell.method.cpu_only:
+            warm_up(cell.device)
         checkpoint = store.checkpoint(cell.key)
         training = Training(cell.seed, cell.device, checkpoint=checkpoint, on_progress=on_progress)
         with closing(training), watching_memory(cell.device) as peak_memory:

@@ -1,5 +1,6 @@
 """What a run used: versions, hardware and memory."""
 
+import ctypes
 import platform
 import sys
 import threading
@@ -52,27 +53,40 @@ def _cpu_name() -> str:
     return platform.processor()
 
 
+@cache
+def warm_up(device: str) -> None:
+    """Pay torch's start-up, seconds at a first optimiser step, before any cell is timed."""
+    import torch
+
+    weight = torch.ones(2, 2, device=device, requires_grad=True)
+    (weight @ weight).sum().backward()
+    torch.optim.Adam([weight]).step()
+
+
 @contextmanager
 def watching_memory(device: str) -> Iterator[Callable[[], float]]:
-    """Give a function for the peak so far, in MB: of the GPU's tensors, or of the process."""
+    """Give a function for the peak growth so far, in MB: of a GPU's tensors, or of the process."""
     if device != "cpu":
         import torch
 
         torch.cuda.reset_peak_memory_stats()
-        yield lambda: torch.cuda.max_memory_allocated() / MEGABYTE
+        held = torch.cuda.memory_allocated()
+        yield lambda: (torch.cuda.max_memory_allocated() - held) / MEGABYTE
         return
 
-    # Sampled, as the system's own high-water mark would carry over from earlier cells.
+    # Memory that earlier cells freed would be used again unseen, so glibc hands it back first.
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)
     process, done = psutil.Process(), threading.Event()
-    peak = process.memory_info().rss
+    peak = start = process.memory_info().rss
 
-    def watch() -> None:
+    def watch() -> None:  # the system's own high-water mark would carry over from earlier cells
         nonlocal peak
         while not done.wait(SAMPLE_SECONDS):
             peak = max(peak, process.memory_info().rss)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
-        yield lambda: max(peak, process.memory_info().rss) / MEGABYTE
+        yield lambda: (max(peak, process.memory_info().rss) - start) / MEGABYTE
     finally:
         done.set()
