@@ -26,10 +26,10 @@ def test_lists_are_axes_and_a_named_parameter_is_its_methods_alone(read):
         params.ridge.penalty = [1, 10]
     """)
     assert [(r.method, r.dataset, r.params) for r in requests] == [
-        ("ridge", "summe", {"ridge.penalty": 1}),
-        ("ridge", "summe", {"ridge.penalty": 10}),
-        ("ridge", "tvsum", {"ridge.penalty": 1}),
-        ("ridge", "tvsum", {"ridge.penalty": 10}),
+        ("ridge", "summe", {"penalty": 1}),
+        ("ridge", "summe", {"penalty": 10}),
+        ("ridge", "tvsum", {"penalty": 1}),
+        ("ridge", "tvsum", {"penalty": 10}),
         ("constant", "summe", {}),
         ("constant", "tvsum", {}),
     ]
@@ -41,7 +41,7 @@ def test_grids_share_the_top_and_the_command_line_wins(read, tmp_path):
         method = "sumgda"
         dataset = "tvsum"
         features = "a"
-        params = {epochs = [1, 2], lr = 0.1}
+        params = {sumgda.epochs = [1, 2], lr = 0.1}
         [[grid]]
         extra = [["ovp"], ["ovp", "more.h5"]]
         [[grid]]

@@ -37,10 +37,11 @@ def read_sweep(path: Path, **overrides: Any) -> list[Request]:
         grids = _listed(document.pop("grid", {}))
         shared = _axes(document, path.parent)
         forced = dict(_parameter_axes("params", overrides.pop("params", {})))
-        grids = [shared | _axes(_known(grid, OPTIONS), path.parent) | forced for grid in grids]
+        grids = [shared | _axes(_known(grid, OPTIONS), path.parent) for grid in grids]
         _check(grids)
         methods = {method for grid in grids for method in grid["method"]}
-        return [request for grid in grids for request in _requests(grid, methods, overrides)]
+        axes = (_for_method(m, grid, methods, forced) for grid in grids for m in grid["method"])
+        return [request for each in axes for request in _requests(each, overrides)]
     except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
         raise BenchError(f"{path} is not valid TOML in UTF-8: {error}. Mend it there.") from None
     except RecursionError:
@@ -125,15 +126,22 @@ def _check(grids: list[Axes]) -> None:
         raise BenchError(f"{trainings:,} runs and seeds are over the limit of {MAX_TRAININGS:,}.")
 
 
-def _requests(grid: Axes, methods: set[str], overrides: Mapping[str, Any]) -> Iterator[Request]:
-    for method in grid["method"]:
-        # "params.ridge.penalty" is an axis for ridge alone.
-        others = tuple(f"params.{other}." for other in methods - {method})
-        axes = {name: values for name, values in grid.items() if not name.startswith(others)}
-        axes["method"] = [method]
-        for point in product(*axes.values()):
-            options = dict(zip(axes, point, strict=True))
-            keys = [name for name in options if name.startswith("params.")]
-            options["params"] = {key.removeprefix("params."): options.pop(key) for key in keys}
-            plugins = (*options.get("plugins", ()), *overrides.get("plugins", ()))
-            yield Request(**{**options, **overrides, "plugins": plugins})
+def _for_method(method: str, grid: Axes, methods: set[str], forced: Axes) -> Axes:
+    """One method's axes: "params.ridge.penalty" is "params.penalty" for ridge, and none else's."""
+    own, named = f"params.{method}.", tuple(f"params.{each}." for each in methods)
+    axes: Axes = {}
+    for layer in (grid, forced):
+        axes |= {name: values for name, values in layer.items() if not name.startswith(named)}
+        axes |= {
+            f"params.{name[len(own) :]}": v for name, v in layer.items() if name.startswith(own)
+        }
+    return axes | {"method": [method]}
+
+
+def _requests(axes: Axes, overrides: Mapping[str, Any]) -> Iterator[Request]:
+    for point in product(*axes.values()):
+        options = dict(zip(axes, point, strict=True))
+        keys = [name for name in options if name.startswith("params.")]
+        options["params"] = {key.removeprefix("params."): options.pop(key) for key in keys}
+        plugins = (*options.get("plugins", ()), *overrides.get("plugins", ()))
+        yield Request(**{**options, **overrides, "plugins": plugins})
