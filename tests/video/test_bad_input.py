@@ -49,6 +49,8 @@ def test_a_missing_key(bench, own, key):
         ("features", "text", "must hold numbers"),
         ("gtscore", np.ones(19), "'gtscore' has shape (19,), not (20)"),
         ("user_summary", np.ones((3, 299)), "not (users, 300)"),
+        ("user_summary", np.full((3, 300), 4), "Ratings belong in 'user_scores'"),
+        ("gtsummary", np.full(20, 4), "'gtsummary' must be 0 or 1"),
         ("change_points", [[0, 100], [100, 299]], "must tile"),
         ("picks", np.arange(20)[::-1], "picks must rise"),
         ("n_frames", 10**12, "must be from 1 to"),
@@ -149,3 +151,8 @@ def test_one_frame_videos_and_empty_summaries(bench, tmp_path, method):
         assert result["metrics"][undefined]["mean"] is None
         assert result["metrics"][undefined]["reason"]
     assert "6 of 6 videos have an empty summary" in result["notes"][0]
+
+
+def test_importance_on_another_scale_gets_a_warning(bench, own):
+    edit_h5(own, {"video_3/gtscore": np.linspace(1, 5, 20)})
+    assert "'gtscore' outside 0 to 1" in bench.result(RUN, own)["notes"][0]

@@ -120,9 +120,9 @@ def test_published_split_files(folds, video_data, file, setting, train, tested, 
 )
 def test_ways_to_write_a_split(folds, tmp_path, name, text):
     (tmp_path / name).write_text(text)
-    assert folds(splits=tmp_path / name)[1] == [
-        {"train": ["tvsum/video_1", "tvsum/video_2"], "test": ["tvsum/video_3"]}
-    ]
+    _, made, notes = folds(splits=tmp_path / name)
+    assert made == [{"train": ["tvsum/video_1", "tvsum/video_2"], "test": ["tvsum/video_3"]}]
+    assert notes == [f"{name} leaves out 47 of tvsum's 50 videos."]
 
 
 @pytest.mark.parametrize(
@@ -133,6 +133,7 @@ def test_ways_to_write_a_split(folds, tmp_path, name, text):
         ("a.json", '[{"train_keys": ["video_1"], "test_keys": []}]', "tests no video"),
         ("a.json", '[{"test_keys": ["video_1"]}]', "'train_keys' is missing"),
         ("a.json", '[{"train_keys": [], "test_keys": ["summe/video_1"]}]', "--dataset summe"),
+        ("a.txt", "SumMe/split0/video_1/video_2", "tests summe, not tvsum"),
         ("a.json", "[1, 2]", "not a split file"),
         ("a.json", "[{", "not valid JSON"),
         ("a.json", "[" * 100_000, "nested too deeply"),

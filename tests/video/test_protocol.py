@@ -206,3 +206,9 @@ def test_a_large_set_is_read_on_access_with_the_same_result(bench, tmp_path, mon
     monkeypatch.setattr("sumbench.video.collection.MAX_HELD_VIDEOS", 5)
     assert not Library(Plugins(Request(method="", dataset=str(own)))).target.in_memory
     assert bench.result("run --method ridge --dataset", own)["items"] == held["items"]
+
+
+def test_people_have_no_level_at_a_budget_that_was_not_theirs(bench):
+    short, usual = bench.results("run --method constant --dataset demo --ratio 0.05 --ratio 0.15")
+    assert short["levels"]["human"]["f_score"]["mean"] is None
+    assert usual["levels"]["human"]["f_score"]["mean"] > 0

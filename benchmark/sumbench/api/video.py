@@ -45,7 +45,7 @@ class Video:
     shots: np.ndarray | None = None
     #: None on test videos, on unlabelled ones, and for unsupervised methods.
     labels: Labels | None = None
-    #: Another name by which users know it, such as "Air_Force_One".
+    #: Another name by which users know it, such as "Air_Force_One". Methods do not see it.
     title: str | None = None
 
     def require_labels(self) -> Labels:

@@ -59,7 +59,7 @@ def import_(
     source: Path, name: str | None, replace: bool, data_dir: Path | None, plugins: tuple[Path, ...]
 ) -> None:
     """Check a file, folder or archive that you have, and copy it in."""
-    from sumbench.video.h5 import check_h5
+    from sumbench.video.h5 import check_h5, standard_file
 
     folder, datasets = LocalData(data_dir), Registry(plugins).all("dataset")
     checks = {
@@ -68,6 +68,8 @@ def import_(
         for download in getattr(dataset, "downloads", ())
         for provided, check in download.provides.items()
     }
-    checks |= {f"{dataset.name}_*.h5": check_h5 for dataset in datasets if dataset.task == "video"}
+    for dataset in datasets:
+        if dataset.task == "video":
+            checks |= dict.fromkeys((standard_file(dataset.name), f"{dataset.name}_*.h5"), check_h5)
     for added in folder.add(source, checks, name=name, replace=replace):
         click.echo(folder.path / added)

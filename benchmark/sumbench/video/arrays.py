@@ -50,20 +50,27 @@ def make_video(
             capacity = int(float(VideoDataset.budget) * frames)
             keyframes = keyframes_of(importance, picks, shots, capacity)
         if references is not None:
-            references = _array("user_summary", references, bool, "users", frames)
+            given = np.asarray(references)
+            references = _array("user_summary", given, bool, "users", frames)
+            if references.all() and (given != 1).any():
+                raise BenchError("'user_summary' must be 0 or 1. Ratings belong in 'user_scores'")
         if ratings is not None:
             ratings = _array("user_scores", ratings, np.float32, "users", frames)
             if references is not None and len(references) != len(ratings):
                 raise BenchError(f"{len(ratings)} users rated it, but {len(references)} cut it")
+        keyframes = _array("gtsummary", keyframes, np.float32, steps)
+        if not is_share(keyframes):
+            raise BenchError("'gtsummary' must be 0 or 1")
         labels = Labels(
-            importance=importance,
-            keyframes=_array("gtsummary", keyframes, np.float32, steps),
-            references=references,
-            ratings=ratings,
+            importance=importance, keyframes=keyframes, references=references, ratings=ratings
         )
     return Video(
         features=features, picks=picks, n_frames=frames, shots=shots, labels=labels, title=title
     )
+
+
+def is_share(values: np.ndarray) -> bool:
+    return bool(values.min() >= 0 and values.max() <= 1)
 
 
 def remake(video: Video, **changes: Any) -> Video:

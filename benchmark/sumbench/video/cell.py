@@ -62,9 +62,9 @@ class VideoCell(Cell):
     def inputs(self) -> dict[str, Any]:
         labelled, unlabelled = self._training_items()
         return {
-            "labelled": key_of([(item.entry.inputs, item.entry.labels) for item in labelled]),
-            "unlabelled": key_of([item.entry.inputs for item in unlabelled]),
-            "test": key_of([(item.name, item.entry.inputs) for item in self.videos.test]),
+            "labelled": key_of([(i.id, i.entry.inputs, i.entry.labels) for i in labelled]),
+            "unlabelled": key_of([(item.id, item.entry.inputs) for item in unlabelled]),
+            "test": key_of([(item.id, item.entry.inputs) for item in self.videos.test]),
             "epoch": self.choice.identity() if self.choice else "last",
         }
 

@@ -13,7 +13,7 @@ from sumbench.api.errors import BenchError, suggest
 from sumbench.api.video import Video, VideoDataset, VideoSet
 from sumbench.core.console import progress_bar
 from sumbench.core.keys import fingerprint_arrays, key_of
-from sumbench.video.arrays import remake
+from sumbench.video.arrays import is_share, remake
 from sumbench.video.h5 import read_h5
 
 #: A set beyond either limit is read from disk on every access, so that memory stays flat.
@@ -42,6 +42,7 @@ class Collection:
         self.entries: dict[str, Entry] = {}
         self.width = 0
         self.has_ratings = True
+        self.has_unit_importance = True
         self._held: dict[str, Video] = {}
         self._titles: dict[str, str] = {}
         self._scan()
@@ -117,6 +118,7 @@ class Collection:
             )
         labels = video.labels
         self.has_ratings &= labels is not None and labels.ratings is not None
+        self.has_unit_importance &= labels is None or is_share(labels.importance)
         if video.title:
             self._titles[name] = video.title
         needed = {"user_summary": labels and labels.references, "change_points": video.shots}
@@ -151,8 +153,9 @@ class Item(NamedTuple):
         return self.collection.entries[self.name]
 
     def read(self, *, labels: bool) -> Video:
+        """The video as a method sees it."""
         video = self.collection.video(self.name)
-        return video if labels else replace(video, labels=None)
+        return replace(video, title=None, labels=video.labels if labels else None)
 
 
 class TrainingVideos(Sequence[Video]):

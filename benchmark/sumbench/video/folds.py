@@ -113,6 +113,11 @@ def _from_file(path: Path, library: Library) -> list[Fold]:
         test, validation = resolve(split.test), resolve(split.validation)
         train = resolve(split.train, others=True)
         folds.append(Fold(train=train, validation=validation, test=test))
+    used = {item for fold in folds for items in vars(fold).values() for item in items}
+    if unused := len(set(target.items()) - used):
+        library.folder.note(
+            f"{path.name} leaves out {unused} of {target.name}'s {len(target.entries)} videos."
+        )
     return folds
 
 

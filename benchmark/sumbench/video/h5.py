@@ -18,7 +18,6 @@ from sumbench.video.arrays import make_video
 FORMAT = 1
 STANDARD_FEATURES = "google_pool5"
 MAX_ARRAY_BYTES = 2**31
-METADATA_CACHE_BYTES = 2**20
 #: The key in a video's group for each argument of `make_video`.
 KEYS = {
     "features": "features",
@@ -45,18 +44,21 @@ class H5Videos(Mapping[str, Video]):
     def __init__(self, path: Path, layout: Layout = standard_layout) -> None:
         self.path = path
         self._layout = layout
-        self._file = _open(path)
-        with _blaming(path):
-            self._names = dict.fromkeys(sorted(self._file, key=natural_order))
-            self.attributes = dict(self._file.attrs)
+        with reading_h5(path) as file:
+            self._names = dict.fromkeys(sorted(file, key=natural_order))
+            self.attributes = dict(file.attrs)
+        self._written = path.stat().st_mtime_ns
         if not self._names:
             raise BenchError(f"{path} holds no videos. It needs a group for each.")
 
     def __getitem__(self, name: str) -> Video:
         if name not in self._names:
             raise KeyError(name)
-        with _blaming(self.path):
-            group = self._file[name]
+        if self.path.stat().st_mtime_ns != self._written:
+            raise BenchError(f"{self.path} changed while it was in use. Run the command again.")
+        # Opened anew each time: an open file's cache grows with the number of groups read.
+        with reading_h5(self.path) as file:
+            group = file[name]
             try:
                 return self._layout(lambda key: read_array(group, key))
             except BenchError as error:
@@ -123,27 +125,10 @@ def find_h5(
 @contextmanager
 def reading_h5(path: Path) -> Iterator[h5py.File]:
     """Open an HDF5 file. Whatever goes wrong in reading it becomes one error that names it."""
-    with _open(path) as file, _blaming(path):
-        yield file
-
-
-def _open(path: Path) -> h5py.File:
     check_user_file(path)
-    with _blaming(path):
-        file = h5py.File(path, "r", locking=False)  # read-only and network folders refuse locks
-    # By default HDF5's cache grows with the number of groups read, to hundreds of megabytes.
-    cache = file.id.get_mdc_config()
-    cache.set_initial_size = True
-    cache.min_size = cache.initial_size = cache.max_size = METADATA_CACHE_BYTES
-    file.id.set_mdc_config(cache)
-    return file
-
-
-@contextmanager
-def _blaming(path: Path) -> Iterator[None]:
-    """Turn whatever h5py raises about a damaged file into one clear error."""
     try:
-        yield
+        with h5py.File(path, "r", locking=False) as file:  # network folders may refuse locks
+            yield file
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise BenchError(
             f"{path} is truncated, damaged or not the expected HDF5 file ({error}). "

@@ -54,6 +54,9 @@ def levels_of(
             )
             means = (_mean_values(level, metrics) for level in summaries)
             levels[name] = dict(zip(LEVELS, means, strict=True))
+            if judge.budget != budget:
+                reason = "people summarized to another budget"
+                levels[name]["human"] = {metric.name: reason for metric in metrics}
     write_json(path, levels)
     return levels
 

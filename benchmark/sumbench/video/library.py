@@ -93,4 +93,10 @@ class Library:
                     f"--{trait} says '{flag}', but the data says '{stored}'. Leave the flag out."
                 )
             loaded = replace(loaded, **{trait: stored or flag})
-        return Collection(dataset, loaded)
+        collection = Collection(dataset, loaded)
+        if not collection.has_unit_importance:
+            folder.note(
+                f"{dataset.name} has a 'gtscore' outside 0 to 1, which most methods cannot fit. "
+                "Rescale it, as (rating - 1) / 4 does for ratings from 1 to 5."
+            )
+        return collection

@@ -60,7 +60,10 @@ def _csta_folds(text: str) -> list[dict[str, list[str]]]:
     rows = [line.split("/") for line in text.splitlines() if line.strip()]
     if any(len(row) != 4 for row in rows):
         raise ValueError("each line must read DATASET/SPLIT/train,keys/test,keys")
-    parts = [[re.split(r"[,;\t]", keys) for keys in row[2:]] for row in rows]
+    parts = [
+        [[f"{row[0].strip()}/{key}" for key in re.findall(r"[^,;\s]+", keys)] for keys in row[2:]]
+        for row in rows
+    ]
     return [{"train_keys": train, "test_keys": test} for train, test in parts]
 
 
