@@ -103,7 +103,7 @@ def test_import_a_file_under_another_name_and_overwrite_only_when_told(bench, tm
     bench("data import", first, "--as summe_mine.h5")
     bench("data import", second, "--as summe_mine.h5")
     assert (data_dir / "summe_mine.h5").read_bytes() == first.read_bytes()
-    bench("data import", second, "--as summe_mine.h5 --replace")
+    bench("data import", second, "--as summe_mine.h5 --overwrite")
     assert (data_dir / "summe_mine.h5").read_bytes() == second.read_bytes()
 
 

@@ -156,3 +156,14 @@ def test_one_frame_videos_and_empty_summaries(bench, tmp_path, method):
 def test_importance_on_another_scale_gets_a_warning(bench, own):
     edit_h5(own, {"video_3/gtscore": np.linspace(1, 5, 20)})
     assert "'gtscore' outside 0 to 1" in bench.result(RUN, own)["notes"][0]
+
+
+def test_the_standard_features_mix_with_no_named_extractor(bench, tmp_path, data_dir):
+    write_h5(data_dir / "eccv16_dataset_summe_google_pool5.h5")
+    own = write_h5(tmp_path / "own.h5", attributes={"extractor": "torchvision/googlenet"})
+    assert "has google_pool5" in bench.error(RUN, "summe --extra", own)
+
+
+def test_a_file_that_a_notebook_has_open_is_read(bench, own):
+    with h5py.File(own):
+        assert len(bench.result(RUN, own)["items"]) == 6

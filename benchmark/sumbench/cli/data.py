@@ -52,11 +52,15 @@ def fetch(datasets: tuple[str, ...], data_dir: Path | None, plugins: tuple[Path,
 @command.command("import")
 @click.argument("source", type=options.PATH)
 @click.option("--as", "name", help="The name that a file gets in the data folder.")
-@click.option("--replace", is_flag=True, help="Overwrite what is there already.")
+@options.overwrite
 @options.data_dir
 @options.plugins
 def import_(
-    source: Path, name: str | None, replace: bool, data_dir: Path | None, plugins: tuple[Path, ...]
+    source: Path,
+    name: str | None,
+    overwrite: bool,
+    data_dir: Path | None,
+    plugins: tuple[Path, ...],
 ) -> None:
     """Check a file, folder or archive that you have, and copy it in."""
     from sumbench.video.h5 import check_h5, standard_file
@@ -71,5 +75,5 @@ def import_(
     for dataset in datasets:
         if dataset.task == "video":
             checks |= dict.fromkeys((standard_file(dataset.name), f"{dataset.name}_*.h5"), check_h5)
-    for added in folder.add(source, checks, name=name, replace=replace):
+    for added in folder.add(source, checks, name=name, overwrite=overwrite):
         click.echo(folder.path / added)

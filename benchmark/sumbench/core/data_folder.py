@@ -48,7 +48,7 @@ class LocalData(DataFolder):
                 if not target.exists():  # another process may have fetched it meanwhile
                     file = _download(url, download.checksum, staging / "download")
                     found = _gather(file, download.provides, staging / "found")
-                    self._install(found, download.provides, file, source=url, replace=False)
+                    self._install(found, download.provides, file, source=url, overwrite=False)
             if not target.exists():
                 raise BenchError("the download does not hold it.")
         except (BenchError, OSError, ValueError) as error:
@@ -61,12 +61,12 @@ class LocalData(DataFolder):
         return target
 
     def add(
-        self, given: Path, checks: Checks, *, name: str | None = None, replace: bool = False
+        self, given: Path, checks: Checks, *, name: str | None = None, overwrite: bool = False
     ) -> list[str]:
         """Copy in a file, a folder or an archive's contents. Returns the names that were added."""
         with self._staging() as staging:
             found = _gather(given, checks, staging / "found", name)
-            return self._install(found, checks, given, source=given.name, replace=replace)
+            return self._install(found, checks, given, source=given.name, overwrite=overwrite)
 
     def sources(self) -> dict[str, Any]:
         """Where each fetched or imported name came from, and its fingerprint."""
@@ -85,7 +85,7 @@ class LocalData(DataFolder):
                 yield Path(staging)
 
     def _install(
-        self, found: list[Path], checks: Checks, given: Path, *, source: str, replace: bool
+        self, found: list[Path], checks: Checks, given: Path, *, source: str, overwrite: bool
     ) -> list[str]:
         for path in found:
             try:
@@ -96,7 +96,7 @@ class LocalData(DataFolder):
         added = []
         for path in found:
             target = self.path / path.name
-            if target.exists() and not replace:
+            if target.exists() and not overwrite:
                 log.warning("%s is there already, and was left as it is.", target)
                 continue
             # A folder is known by the archive that it came in.

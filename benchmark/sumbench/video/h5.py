@@ -127,8 +127,10 @@ def reading_h5(path: Path) -> Iterator[h5py.File]:
     """Open an HDF5 file. Whatever goes wrong in reading it becomes one error that names it."""
     check_user_file(path)
     try:
-        with h5py.File(path, "r", locking=False) as file:  # network folders may refuse locks
+        with h5py.File(path, "r") as file:
             yield file
+    except BlockingIOError:
+        raise BenchError(f"Another program is writing {path}. Wait for it, or close it.") from None
     except (OSError, KeyError, RuntimeError, TypeError, ValueError) as error:
         raise BenchError(
             f"{path} is truncated, damaged or not the expected HDF5 file ({error}). "

@@ -9,12 +9,19 @@ from sumbench.core.data_folder import LocalData
 from sumbench.core.params import values_of
 from sumbench.core.request import Plugins
 from sumbench.video.collection import Collection, dataset_for_file
+from sumbench.video.h5 import STANDARD_FEATURES
 
 H5_SUFFIXES = (".h5", ".hdf5")
 
 
 def names_a_file(dataset: str) -> bool:
     return dataset.lower().endswith(H5_SUFFIXES)
+
+
+def _extractor(collection: Collection) -> str | None:
+    """The standard files do not name theirs, but it is known to be no other."""
+    is_standard = Path(collection.source).stem.endswith(STANDARD_FEATURES)
+    return collection.loaded.extractor or (STANDARD_FEATURES if is_standard else None)
 
 
 class Library:
@@ -55,7 +62,7 @@ class Library:
             ) from None
         for trait, ours, theirs in (
             ("feature width", target.width, added.width),
-            ("extractor", target.loaded.extractor, added.loaded.extractor),
+            ("extractor", _extractor(target), _extractor(added)),
             ("preprocessing", target.loaded.preprocessing, added.loaded.preprocessing),
         ):
             if ours and theirs and ours != theirs:
