@@ -19,46 +19,46 @@ from sumbench.core.registry import Registry
 from sumbench.core.training import Training
 from sumbench.images.collection import Streamed
 
-IMAGES, WIDTH, CLASSES, RATIO = 50_000, 512, 10, 0.5
+WIDTH, CLASSES, RATIO = 512, 10, 0.5
 #: Later epochs and shuffles repeat the first one's allocations.
 SHORT = {"epochs": 1, "shuffles": 1}
-METHODS: dict[str, dict[str, int]] = {
-    "random": {},
-    "stratified": {},
-    "kmeans": {},
-    "kcenter": {},
-    "facility-location": {},
-    "herding": {},
-    "herding-per-class": {},
-    "drdsn": SHORT,
-    "sumgan": SHORT | {"hidden": 32, "pretrain_epochs": 0},
-}
+UNTRAINED = "random stratified kmeans kcenter facility-location herding herding-per-class"
+#: A method, its parameters and the number of images. SUM-GAN would take an hour at its own width,
+#: so it is measured in two parts: on all images when narrow, and at that width on two sequences.
+CASES: list[tuple[str, dict[str, int], int]] = [
+    *((name, {}, 50_000) for name in UNTRAINED.split()),
+    ("drdsn", SHORT, 50_000),
+    ("sumgan", SHORT | {"pretrain_epochs": 0, "hidden": 32}, 50_000),
+    ("sumgan", SHORT | {"pretrain_epochs": 0}, 512),
+]
 
 
-def generated_images() -> Streamed:
+def generated_images(count: int) -> Streamed:
     rng = np.random.default_rng(0)
-    labels = np.arange(IMAGES) % CLASSES
-    features = rng.standard_normal((IMAGES, WIDTH), np.float32)
-    features[np.arange(IMAGES), labels] += 10
+    labels = np.arange(count) % CLASSES
+    features = rng.standard_normal((count, WIDTH), np.float32)
+    features[np.arange(count), labels] += 10
     features /= np.sqrt(np.vecdot(features, features))[:, None]
-    return Streamed(features=features, labels=labels, sources=[None] * IMAGES)
+    return Streamed(features=features, labels=labels, sources=[None] * count)
 
 
-def measure(name: str) -> str:
-    method = configure(Registry().get("method", name, "images"), METHODS[name])
+def measure(case: tuple[str, dict[str, int], int]) -> str:
+    name, params, count = case
+    method = configure(Registry().get("method", name, "images"), params)
     before, started = psutil.Process().memory_info().rss, time.process_time()
-    images, training, k = generated_images(), Training(), round(RATIO * IMAGES)
+    images, training, k = generated_images(count), Training(), round(RATIO * count)
     training.set_up(method, WIDTH)
     method.fit(images, RATIO, training)
     with training.predicting():
         assert len(set(method.select(images, k, training))) == k
     peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
-    cells = (name, f"{(peak - before) / 2**20:,.0f}", f"{time.process_time() - started:.0f}")
-    return f"| {' | '.join(cells)} |"
+    growth, seconds = (peak - before) / 2**20, time.process_time() - started
+    return f"| {name} | {count:,} | {growth:,.0f} | {seconds:.0f} |"
 
 
 if __name__ == "__main__":
-    print("| Method | Growth, MB | CPU seconds |\n|---|--:|--:|")
+    print("| Method | Images | Growth, MB | CPU seconds |\n|---|--:|--:|--:|")
+    cases = [case for case in CASES if case[0] in sys.argv[1:]] or CASES
     with get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        for row in pool.imap(measure, sys.argv[1:] or METHODS):
+        for row in pool.imap(measure, cases):
             print(row, flush=True)

@@ -54,8 +54,8 @@ class FinetuneAccuracy(sumbench.ImageMetric):
         body = backbone.network(context.device)
         head = torch.nn.Linear(backbone.width, len(summary.images.classes)).to(context.device)
         network = torch.nn.Sequential(body, head).train()
-        groups = [{"params": body.parameters()}, {"params": head.parameters(), "lr": self.head_lr}]
-        adam = torch.optim.Adam(groups, lr=self.lr)
+        adam = torch.optim.Adam(body.parameters(), lr=self.lr)
+        adam.add_param_group({"params": head.parameters(), "lr": self.head_lr})
         scaler = torch.GradScaler(context.device, enabled=context.device == "cuda")
 
         selected = np.sort(summary.rows)  # so that the order of a selection cannot matter
