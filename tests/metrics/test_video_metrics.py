@@ -90,3 +90,11 @@ def test_map_equals_scikit_learn(metric, share, seed, steps):
     positive = importance >= np.sort(importance)[-int(share * len(importance))]
     expected = 100 * metrics.average_precision_score(positive, clips(summary.scores))
     assert metric().measure(summary) == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("steps", [127, 128, 32_767, 32_768])
+def test_tau_at_the_lengths_where_its_counters_widen(steps):
+    summary = random_summary(0, steps)
+    ratings = summary.video.labels.ratings[:, summary.video.picks]
+    expected = np.mean([stats.kendalltau(summary.scores, row).statistic for row in ratings])
+    assert KendallTau().measure(summary) == pytest.approx(expected, abs=1e-9)

@@ -50,3 +50,12 @@ def test_keyframes_are_the_top_step_of_each_chosen_shot():
     shots = np.array([[0, 2], [3, 5], [6, 8]])
     importance = np.array([0.5, 0.9, 0.6, 0.1, 0.2, 0.1, 0.8, 0.7, 0.7])
     assert np.flatnonzero(keyframes_of(importance, np.arange(9), shots, 6)).tolist() == [1, 6]
+
+
+@given(st.lists(st.integers(1, 700), min_size=2, max_size=30), st.sampled_from([0.1, 0.3, 0.7]))
+def test_rounding_breaks_ties_as_a_mean_for_each_shot_does(lengths, score):
+    ends = np.cumsum(lengths)
+    shots, scores = np.stack([ends - lengths, ends - 1], axis=1), np.full(ends[-1], score, "f4")
+    means = np.array([scores[first : last + 1].mean() for first, last in shots])
+    expected = knapsack(means, np.array(lengths), ends[-1] // 3).repeat(lengths)
+    assert np.array_equal(summarise(scores, shots, ends[-1] // 3), expected)

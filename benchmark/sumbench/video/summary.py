@@ -22,8 +22,10 @@ def shot_lengths(shots: np.ndarray) -> np.ndarray:
 def summarise(frame_scores: np.ndarray, shots: np.ndarray, capacity: int) -> np.ndarray:
     """The frames, as a mask, of the shots with the best total of mean scores that fit."""
     lengths = shot_lengths(shots)
-    # Shot by shot and in the scores' own precision: rounding decides ties, as it does for peers.
-    totals = np.array([np.add.reduce(frame_scores[a : b + 1]) for a, b in shots.tolist()])
+    # Rounding decides ties, so each total must equal a peer's `scores[first : last + 1].sum()`.
+    # `reduceat` adds in that same order once each shot starts with a zero.
+    starts = shots[:, 0]
+    totals = np.add.reduceat(np.insert(frame_scores, starts, 0), starts + np.arange(len(starts)))
     means = totals / lengths.astype(frame_scores.dtype)
     return np.repeat(knapsack(means, lengths, capacity), lengths)
 
@@ -37,17 +39,18 @@ def knapsack(values: np.ndarray, weights: np.ndarray, capacity: int) -> np.ndarr
         )
     best = np.zeros(capacity + 1)
     improves = np.zeros((len(values), capacity + 1), bool)
-    for item, (value, weight) in enumerate(zip(values.tolist(), weights.tolist(), strict=True)):
-        if weight <= capacity:
-            with_item = best[: capacity + 1 - weight] + value
-            np.greater(with_item, best[weight:], out=improves[item, weight:])
-            np.maximum(with_item, best[weight:], out=best[weight:])
+    sizes = weights.tolist()
+    for value, size, improved in zip(values.tolist(), sizes, improves, strict=True):
+        if size <= capacity:
+            with_item, without = best[: capacity + 1 - size] + value, best[size:]
+            np.greater(with_item, without, out=improved[size:])
+            np.maximum(with_item, without, out=without)
 
     chosen, room = np.zeros(len(values), bool), capacity
     for item in reversed(range(len(values))):
         if improves[item, room]:
             chosen[item] = True
-            room -= weights[item]
+            room -= sizes[item]
     return chosen
 
 

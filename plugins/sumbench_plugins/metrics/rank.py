@@ -16,7 +16,7 @@ MAX_LEVELS = 32
 
 
 class Ranked(NamedTuple):
-    #: (T, users): each value's place among the distinct values, its *level*.
+    #: (T, users): small whole numbers, in the same order as the values.
     levels: np.ndarray
     #: (T, users): where that user and level are in the flattened `counts`.
     bins: np.ndarray
@@ -25,10 +25,13 @@ class Ranked(NamedTuple):
 
     @classmethod
     def of(cls, rows: np.ndarray) -> "Ranked":
-        distinct = np.unique(rows)
-        levels = np.searchsorted(distinct, rows).T
-        bins = levels + len(distinct) * np.arange(len(rows))
-        counts = np.bincount(bins.ravel(), minlength=len(rows) * len(distinct))
+        if rows.min() >= 0 and rows.max() < MAX_LEVELS and (rows == rows.round()).all():
+            levels = rows.T.astype(np.intp, order="C")  # ratings need no sorting
+        else:
+            levels = np.searchsorted(np.unique(rows), rows.T)
+        distinct = levels.max() + 1
+        bins = levels + distinct * np.arange(len(rows))
+        counts = np.bincount(bins.ravel(), minlength=len(rows) * distinct)
         return cls(levels, bins, counts.reshape(len(rows), -1))
 
     def untied_pairs(self) -> np.ndarray:
@@ -88,12 +91,18 @@ def _concordant_minus_discordant(scores: Ranked, opinions: Ranked) -> np.ndarray
     """For each user. Every step is compared with those that score strictly lower."""
     order, ties = np.argsort(scores.levels[:, 0]), scores.counts[0]
     lower = np.repeat(ties.cumsum() - ties, ties)
-    levels = np.arange(opinions.counts.shape[1], dtype=np.int32)
-    signs = np.sign(levels - levels[:, None]).take(opinions.levels[order], axis=0)
-    # balance[n, user, level]: of the n lowest-scoring steps, those rated under it less those over.
-    balance = np.zeros((len(order) + 1, *opinions.counts.shape), np.int32)
-    np.cumsum(signs, axis=0, dtype=np.int32, out=balance[1:])
-    return balance.take(lower[:, None] * opinions.counts.size + opinions.bins[order]).sum(axis=0)
+    levels = opinions.levels.take(order, axis=0)
+    (steps, users), counter = levels.shape, np.min_scalar_type(2 * len(order))
+
+    # A step votes on each level: 2 if it is rated under that level, 1 at it, and 0 over it.
+    # No total overflows its counter, so several counters are added at once, as one 64-bit word.
+    span = np.arange(-(-opinions.counts.shape[1] // 8) * 8)
+    votes = (1 + np.sign(span - span[:, None])).astype(counter).view(np.uint64)
+    totals = np.zeros((steps + 1, users, votes.shape[1]), np.uint64)
+    np.cumsum(votes.take(levels, axis=0), axis=0, out=totals[1:])
+
+    own_level = (lower[:, None] * users + np.arange(users)) * len(span) + levels
+    return totals.view(counter).take(own_level).sum(axis=0, dtype=np.int64) - lower.sum()
 
 
 class SpearmanRho(sumbench.VideoMetric):
