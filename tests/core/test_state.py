@@ -4,7 +4,7 @@ import safetensors.numpy
 import torch
 
 from sumbench import BenchError
-from sumbench.core.state import Damaged, load_state, save_state
+from sumbench.core.state import Damaged, capture, load_state, restore, save_state
 
 
 def test_state_comes_back_with_its_types(tmp_path):
@@ -41,3 +41,21 @@ def test_damage_is_noticed(tmp_path, harm):
 def test_what_cannot_be_saved_is_named(tmp_path):
     with pytest.raises(BenchError, match=r"model\.tree"):
         save_state(tmp_path / "state", {"model": {"tree": object()}})
+
+
+def test_a_fused_optimiser_of_channels_last_weights_resumes_exactly(tmp_path):
+    def start():
+        layer = torch.nn.Conv2d(3, 4, 3).to(memory_format=torch.channels_last)
+        return {"layer": layer, "adam": torch.optim.Adam(layer.parameters(), fused=True)}
+
+    def step(kept):
+        kept["adam"].zero_grad()
+        kept["layer"](torch.linspace(-1, 1, 75).view(1, 3, 5, 5)).square().sum().backward()
+        kept["adam"].step()
+
+    first, resumed = start(), start()
+    step(first)
+    save_state(tmp_path / "state", capture(first))
+    restore(resumed, load_state(tmp_path / "state"))
+    step(first), step(resumed)
+    assert torch.equal(first["layer"].weight, resumed["layer"].weight)

@@ -34,8 +34,20 @@ def restore(kept: Mapping[str, Any], state: Mapping[str, Any]) -> None:
     for name, item in kept.items():
         if hasattr(item, "load_state_dict"):
             item.load_state_dict(state[name])
+            if hasattr(item, "param_groups"):
+                _match_layouts(item)
         else:
             _refill(item, state[name], set())
+
+
+def _match_layouts(optimiser: Any) -> None:
+    """A fused optimiser walks its state in the memory order of the weights, unchecked."""
+    import torch
+
+    for weight, entries in optimiser.state.items():
+        for name, value in entries.items():
+            if getattr(value, "shape", None) == weight.shape and not weight.is_contiguous():
+                entries[name] = torch.empty_like(weight, dtype=value.dtype).copy_(value)
 
 
 def _refill(held: Any, saved: Any, filled: set[int]) -> Any:

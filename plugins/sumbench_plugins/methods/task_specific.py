@@ -103,7 +103,6 @@ class Update:
         self, name: str, modules: Iterable[nn.Module], context: sumbench.Context, **options: Any
     ) -> None:
         self.parameters = [p for module in modules for p in module.parameters() if p.requires_grad]
-        # Not fused: after a resume, that would need its state channels-last like the weights.
         self.adam = context.keep(f"{name} optimiser", torch.optim.Adam(self.parameters, **options))
         scaler = torch.GradScaler(context.device, enabled=context.device == "cuda")
         self.scaler = context.keep(f"{name} scaler", scaler)
