@@ -26,11 +26,21 @@ def data_table(folder: LocalData, datasets: Sequence[Any]) -> Group:
     for name, candidates in users.items():
         # One archive serves several datasets, and each of its files is named for one.
         owners = [user for user in candidates if user in name] or candidates
-        state = _state(folder.path / name, sources.get(name, {}).get("sha256"))
+        state = _state(_find(folder.path, name), sources.get(name, {}).get("sha256"))
         rows.append((", ".join(owners), name, state))
     for row in sorted(rows):
         table.add_row(*row)
     return Group(f"Data folder: {folder.path}", table)
+
+
+def _find(folder: Path, name: str) -> Path:
+    """An image set's folder may lie a few levels down, as its archive unpacks."""
+    nested = (path for depth in (1, 2) for path in folder.glob("[!.]*/" * depth + name))
+    return (
+        folder / name
+        if (folder / name).exists()
+        else next(filter(Path.is_dir, nested), folder / name)
+    )
 
 
 def _state(path: Path, digest: str | None) -> str:
