@@ -13,6 +13,7 @@ from sumbench.core.params import identity_of, values_of
 from sumbench.core.statistics import Observation, estimate
 
 FORMAT = 1
+SHORT_KEY_LENGTH = 8
 
 Result = dict[str, Any]
 #: A number, or the reason that there is none.
@@ -26,6 +27,11 @@ class Record(NamedTuple):
     fold: int
     item: str
     values: Mapping[str, Value]
+
+
+def short_key(result: Result) -> str:
+    """Enough of the key to name the result by. `bench evaluate` stores none, and gives no key."""
+    return result.get("key", "")[:SHORT_KEY_LENGTH]
 
 
 def attempt(measure: Callable[..., float], *arguments: Any) -> Value:
