@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from sumbench.api.errors import Undefined
 from sumbench.api.plugin import Dataset, Method, Metric
 from sumbench.core.keys import key_of
-from sumbench.core.params import identity_of, values_of
+from sumbench.core.params import identity_of, parameters, values_of
+from sumbench.core.request import SIZE_PARAMETERS
 from sumbench.core.statistics import Observation, estimate
 
 FORMAT = 1
@@ -30,8 +31,8 @@ class Record(NamedTuple):
 
 
 def short_key(result: Result) -> str:
-    """Enough of the key to name the result by. `bench evaluate` stores none, and gives no key."""
-    return result.get("key", "")[:SHORT_KEY_LENGTH]
+    """Enough of the key to name the result by."""
+    return result["key"][:SHORT_KEY_LENGTH]
 
 
 def attempt(measure: Callable[..., float], *arguments: Any) -> Value:
@@ -73,7 +74,7 @@ def describe(
         "synthetic": dataset.synthetic,
         "comparison_key": key_of(conditions),
         "plugins": {
-            "method": None if isinstance(method, str) else identity_of(method),
+            "method": None if isinstance(method, str) else _method(method, dataset),
             "metrics": {
                 metric.name: identity_of(metric)
                 | {"higher_is_better": metric.higher_is_better, "decimals": metric.decimals}
@@ -81,6 +82,14 @@ def describe(
             },
         },
     }
+
+
+def _method(method: Method, dataset: Dataset) -> dict[str, Any]:
+    """`full_size` lets a table mark a run that was made small, without loading its plugin."""
+    defaults = {name: parameter.default for name, parameter in parameters(type(method)).items()}
+    defaults |= method.dataset_defaults.get(dataset.name, {})
+    full_size = {name: defaults[name] for name in SIZE_PARAMETERS if name in defaults}
+    return identity_of(method) | {"full_size": full_size}
 
 
 def tabulate(records: Sequence[Record]) -> Result:
