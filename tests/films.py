@@ -18,6 +18,7 @@ CODECS = {
     ".webm": ("libvpx", "libopus", 48000),
     ".avi": ("mpeg4", "pcm_s16le", 44100),
     ".mpg": ("mpeg2video", "mp2", 44100),
+    ".ts": ("libx264", "mp2", 44100),
     ".h264": ("libx264", None, None),
 }
 

@@ -69,3 +69,9 @@ def test_an_image_over_the_limit_is_refused_even_when_corrupt_ones_are_skipped(b
         open_image(folder / "red" / "huge.png")
     options = "--method random --features pixels --param folder.corrupt=skip"
     assert "huge.png is over the limit" in bench.error("run --dataset", folder, options)
+
+
+@pytest.mark.parametrize(("dtype", "white"), [("f4", 1), ("f4", 255), ("i4", 255), ("i4", 10**6)])
+def test_wide_tiffs_keep_their_greys_on_any_scale(tmp_path, dtype, white):
+    Image.fromarray((np.array([[0, 0.4, 1]]) * white).astype(dtype)).save(tmp_path / "wide.tif")
+    assert np.asarray(open_image(tmp_path / "wide.tif"))[0, :, 0].tolist() == [0, 102, 255]

@@ -191,3 +191,23 @@ def test_a_folder_may_bring_its_own_split(photos):
         "val/blue/0.png",
         "blue",
     )
+
+
+@pytest.mark.parametrize(
+    ("files", "train", "test", "classes", "note"),
+    [
+        ("Train/a/1 Train/b/2 Test/a/3", 2, 1, ["a", "b"], None),
+        ("train/a/1 test/a/2 pred/3 preview", 1, 1, ["a"], "2 images, such as 'pred/3.png'"),
+        ("train/a/1 test/images/2", 1, 0, ["a"], "in no class of the training"),
+        ("train/a/1 test/2", 1, 0, ["a"], "in no class of the training"),
+        ("train/1 bus/2", 2, 0, ["bus", "train"], None),
+        ("cat/1 stray", 2, 0, [], "'stray.png' is in no subfolder"),
+    ],
+)
+def test_folders_as_people_have_them(tmp_path, files, train, test, classes, note):
+    for name in files.split():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / f"{name}.png").touch()
+    loaded = read_folder(tmp_path, note=(notes := []).append)
+    assert (len(loaded.train), len(loaded.test), loaded.classes) == (train, test, classes)
+    assert note in notes[0] if note else not notes

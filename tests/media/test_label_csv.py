@@ -48,3 +48,14 @@ def test_however_it_was_saved(tmp_path, text, encoding):
 def test_mistakes_are_placed(tmp_path, old, new, cause):
     with pytest.raises(BenchError, match=f"labels.csv.*{cause}"):
         read(tmp_path, PLAIN.replace(old, new))
+
+
+def test_a_score_under_another_heading_gets_a_warning(tmp_path, monkeypatch):
+    warnings = []
+    monkeypatch.setattr(
+        "sumbench.media.label_csv.log.warning", lambda *given: warnings.append(given)
+    )
+    read(tmp_path, PLAIN)
+    assert not warnings
+    read(tmp_path, PLAIN.replace("score", "rating"))
+    assert warnings[0][-1] == "rating"

@@ -117,3 +117,25 @@ def test_the_real_voc_photos(bench, image_data, tmp_path):
     photos = image_data / "voc2012/VOCdevkit/VOC2012/JPEGImages"
     assert len(bench.result("summarize", photos, QUICK, "--out", tmp_path)["selected"]) == 10
     assert Image.open(tmp_path / "contact-sheet.jpg").width > 1000
+
+
+def test_originals_behind_a_link_are_never_overwritten(bench, album, tmp_path):
+    (album / "red").rename(elsewhere := tmp_path / "disk")
+    (album / "red").symlink_to(elsewhere)
+    (album / "0.png").write_bytes((album / "blue/0.png").read_bytes())
+    (linked_out := tmp_path / "out").mkdir()
+    (linked_out / "blue").symlink_to(album / "green")
+    before = contents(elsewhere), contents(album)
+    for out in (album / "red", elsewhere, linked_out):
+        assert "original" in bench.error(
+            "summarize", album, QUICK, "--ratio 1 --overwrite --out", out
+        )
+    assert (contents(elsewhere), contents(album)) == before
+
+
+def test_an_earlier_summary_is_no_candidate_and_its_list_can_be_evaluated(bench, album, tmp_path):
+    selected = bench.result("summarize", album, QUICK, "--out", tmp_path / "picks")["selected"]
+    evaluated = bench.result("evaluate", tmp_path / "picks/picks.csv", QUICK, "--dataset", album)
+    assert evaluated["selected"] == selected
+    (tmp_path / "picks").rename(album / "picks")
+    assert bench.result("summarize", album, QUICK, "--out", album / "more")["candidates"] == 30

@@ -15,9 +15,22 @@ if TYPE_CHECKING:
     from PIL import Image
 
 MAX_PIXELS = 120_000_000
-SUFFIXES = (".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp")
+SUFFIXES = (
+    ".avif",
+    ".bmp",
+    ".gif",
+    ".jfif",
+    ".jpeg",
+    ".jpg",
+    ".pgm",
+    ".png",
+    ".ppm",
+    ".tif",
+    ".tiff",
+    ".webp",
+)
 #: Pillow goes by content, and some of its other readers start outside programs.
-FORMATS = ("BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
+FORMATS = ("AVIF", "BMP", "GIF", "JPEG", "PNG", "PPM", "TIFF", "WEBP")
 
 
 class CorruptImage(BenchError):
@@ -59,9 +72,11 @@ def _as_rgb(image: Image.Image) -> Image.Image:
     from PIL import Image
 
     if image.mode.startswith(("I", "F")):  # Pillow would clip these at 255
-        white = 1.0 if image.mode == "F" else 65535
-        grey = np.asarray(image, np.float32) * (255 / white)
-        image = Image.fromarray(np.nan_to_num(grey).round().clip(0, 255).astype(np.uint8))
+        grey = np.nan_to_num(np.asarray(image, np.float64), posinf=0, neginf=0)
+        # Only 16-bit files say what white is. For the rest, it is the first usual scale that fits.
+        scales = [65535] if image.mode.startswith("I;16") else [1, 255, 65535]
+        white = next((scale for scale in scales if grey.max() <= 1.1 * scale), grey.max())
+        image = Image.fromarray((grey * (255 / white)).round().clip(0, 255).astype(np.uint8))
     if image.has_transparency_data:
         backdrop = Image.new("RGBA", image.size, "white")
         image = Image.alpha_composite(backdrop, image.convert("RGBA"))

@@ -1,7 +1,8 @@
 """What dataset plugins share: finding an official folder, and reading a plain one."""
 
+import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from sumbench.api.data import DataFolder
@@ -10,6 +11,9 @@ from sumbench.api.images import Image, ImageSet
 from sumbench.core.keys import key_of
 from sumbench.images.decode import SUFFIXES, list_images
 
+log = logging.getLogger(__name__)
+
+Note = Callable[[str], None]
 TRAIN = "train"
 #: The first of these that is there is the test split.
 TESTS = ("test", "val", "valid", "validation")
@@ -32,35 +36,49 @@ def find_folder(folder: DataFolder, name: str, marker: str) -> Path | None:
     return None
 
 
-def read_folder(path: Path, test_share: float = 0.0) -> ImageSet:
+def read_folder(path: Path, test_share: float = 0.0, note: Note = log.warning) -> ImageSet:
     """Any folder of images. An id is a path within it, and subfolders are classes.
 
-    Where all images lie under `train/` and `test/` or `val/`, those are the splits.
+    `train/` and a `test/` or `val/` beside it, in any letter case, are the splits.
     """
     names = [file.relative_to(path) for file in list_images(path)]
     if not names:
         raise BenchError(f"{path} holds no images. These are read: {' '.join(SUFFIXES)}.")
-    tops = {name.parts[0] for name in names}
-    is_split = TRAIN in tops and tops <= {TRAIN, *TESTS}
-    depth = int(is_split)
-    labelled = all(len(name.parts) > depth + 1 for name in names)
+    by_top = defaultdict(list)
+    for name in names:
+        by_top[name.parts[0].lower()].append(name)
+    tested = next((top for top in TESTS if top in by_top), "")
 
-    def images(top: str | None) -> list[Image]:
-        return [
-            Image(
-                id=name.as_posix(),
-                source=path / name,
-                label=name.parts[depth] if labelled else None,
-            )
-            for name in names
-            if not is_split or name.parts[0] == top
-        ]
+    # Beside other classes and no test folder, "train" is a class too.
+    if TRAIN in by_top and (tested or len(by_top) == 1):
+        train = _images(path, by_top.pop(TRAIN), 1, note)
+        test = _images(path, by_top.pop(tested, []), 1, note)
+        if unused := [name for group in by_top.values() for name in group]:
+            note(f"{len(unused):,} images, such as '{unused[0]}', are in neither split.")
+    else:
+        train, test = _images(path, names, 0, note), []
 
-    train, test = images(TRAIN), images(next((t for t in TESTS if t in tops), None)) * is_split
-    classes = sorted({image.label for image in (*train, *test) if image.label})
+    classes = {image.label for image in train}
+    if unknown := [image.id for image in test if image.label not in classes]:
+        note(
+            f"{len(unknown):,} test images, such as '{unknown[0]}', are in no class of the "
+            "training images, and were left out."
+        )
+    test = [image for image in test if image.label in classes]
     if not test:
         train, test = hold_out(train, test_share)
-    return ImageSet(train=train, test=test, classes=classes)
+    return ImageSet(train=train, test=test, classes=sorted(filter(None, classes)))
+
+
+def _images(path: Path, names: Sequence[Path], depth: int, note: Note) -> list[Image]:
+    """They have classes only if all lie in a folder at `depth`."""
+    loose = [name for name in names if len(name.parts) <= depth + 1]
+    if 0 < len(loose) < len(names):
+        note(f"'{loose[0]}' is in no subfolder, so subfolders are not taken as classes.")
+    return [
+        Image(id=name.as_posix(), source=path / name, label=None if loose else name.parts[depth])
+        for name in names
+    ]
 
 
 def hold_out(images: Sequence[Image], share: float) -> tuple[list[Image], list[Image]]:

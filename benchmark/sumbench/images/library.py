@@ -38,7 +38,7 @@ class Folder(ImageDataset):
         return self
 
     def load(self, folder: DataFolder, features: str | None) -> ImageSet:
-        return read_folder(self.path, self.test_share)
+        return read_folder(self.path, self.test_share, folder.note)
 
 
 def open_folder(path: Path, *, corrupt: str = "refuse", **options: Any) -> Collection:

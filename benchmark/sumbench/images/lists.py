@@ -13,7 +13,7 @@ from sumbench.images.collection import Collection
 from sumbench.images.selection import Pool
 
 MAX_LIST_MB = 64
-HEADINGS = ("id", "ids", "selected")
+HEADINGS = ("id", "ids", "selected", "file")
 RUN_LINE = "topic 0 photo rank similarity name"
 
 
@@ -83,7 +83,8 @@ def _csv_ids(path: Path) -> Iterator[tuple[str, str]]:
             cells = [cell.strip() for cell in next(csv.reader([line]))]
         except csv.Error as error:
             raise BenchError(f"{path}, {place}: {error}. Is it the right file?") from None
-        headed = [at for at, cell in enumerate(cells) if cell.lower() in HEADINGS]
+        names = [cell.lower() for cell in cells]
+        headed = [names.index(heading) for heading in HEADINGS if heading in names]
         if column is None and headed:
             column = headed[0]
         elif column is None and any(cells[1:]) and not line.startswith("#"):
@@ -97,6 +98,8 @@ def _csv_ids(path: Path) -> Iterator[tuple[str, str]]:
 def _json_ids(path: Path) -> Iterator[tuple[str, str]]:
     document = read_user_json(path, MAX_LIST_MB)
     ids = document.get("selected") if isinstance(document, Mapping) else document
+    if isinstance(document, Mapping) and document.get("topics"):
+        raise BenchError(f"{path} ranks each topic, so it is not one list. Give it as a run file.")
     if not isinstance(ids, list):
         raise BenchError(f'{path} must be a list of ids, or have one under "selected".')
     return ((f"entry {number}", str(id)) for number, id in enumerate(ids, 1))

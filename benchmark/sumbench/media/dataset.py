@@ -97,12 +97,18 @@ def _kts_starts(footage: Footage) -> np.ndarray:
 
 def _lent_starts(lender: VideoSet, key: str, given: RawVideo, footage: Footage) -> np.ndarray:
     twin = lender.videos.get(key)
-    if twin is None or twin.shots is None:
+    is_another = twin and twin.title and _letters(twin.title) != _letters(given.title)
+    if twin is None or twin.shots is None or is_another:
         raise BenchError(
             f"{lender.files[0]} has no shots for {key} ({given.title}). Leave --shots-from out."
         )
     check_length(lender.files[0], twin.n_frames, given.path, footage.n_frames)
     return twin.shots[:, 0]
+
+
+def _letters(title: str) -> str:
+    """Files spell one title with spaces or with underscores."""
+    return "".join(filter(str.isalnum, title.casefold()))
 
 
 def _write(group: h5py.Group, video: Video) -> None:

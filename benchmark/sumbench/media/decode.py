@@ -1,6 +1,7 @@
 """Reads a video file's frames in order, upright and on a clock that starts at 0."""
 
 import logging
+import math
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -25,6 +26,8 @@ ASSUMED_RATE = 25
 MAX_HOURS = 24
 #: A clock that goes back by more than this has restarted, as where two recordings were joined.
 RESTART_SECONDS = 1.0
+#: So has one that leaps forwards by more than this, in formats whose files are joined end to end.
+LEAP_SECONDS, JOINABLE = 10.0, ("mpeg", "mpegts")
 SAME_SECONDS = 1e-4
 #: Whole files overstate their length a little, so only a shortfall beyond the lesser counts.
 SLACK_SECONDS, SLACK_SHARE = 2.0, 0.1
@@ -77,6 +80,8 @@ class VideoFile:
             #: Nearly always the number of frames, which only decoding tells for sure.
             self.packets = self._count_packets(container, stream)
             self.has_sound = any(sound.codec_context for sound in container.streams.audio)
+            #: The longest pause between timestamps that is a pause, and not a restart.
+            self.longest_gap = LEAP_SECONDS if container.format.name in JOINABLE else math.inf
             pixel_aspect = stream.sample_aspect_ratio or 1
         with self.open() as container:
             first = next(filter(None, decoded(container, self._picture_stream(container))), None)
@@ -87,6 +92,12 @@ class VideoFile:
             self.orientation = Orientation.of(first)
             #: Width and height, as shown.
             self.size = self.orientation.turn((round(first.width * pixel_aspect), first.height))
+            try:
+                self.picture(Frame(first, 0, 0))
+            except av.FFmpegError:
+                raise BenchError(
+                    f"{path} has colours that cannot be turned into RGB. Convert it to BT.709."
+                ) from None
 
     @contextmanager
     def open(self, flags: str = "") -> Iterator[InputContainer]:
@@ -111,6 +122,8 @@ class VideoFile:
         for raw in chain(self._decode(), [None]):
             if held is not None:
                 end = self._next_start(start, None if raw is None else _timestamp(raw))
+                if raw is None and held.duration and held.time_base:  # it may be held for long
+                    end = max(end, start + float(held.duration * held.time_base))
                 if end > MAX_HOURS * 3600:
                     raise BenchError(
                         f"{self.path} is over the limit of {MAX_HOURS} hours. Cut it into parts."
@@ -127,7 +140,8 @@ class VideoFile:
 
     def _next_start(self, start: float, stamp: float | None) -> float:
         """Time always goes forwards, whatever the file's own clock does."""
-        if stamp is None or (stated := stamp - self.origin) < start - RESTART_SECONDS:
+        stated = math.nan if stamp is None else stamp - self.origin
+        if not -RESTART_SECONDS <= stated - start <= self.longest_gap:
             return start + self.interval
         # After a stamp that was repeated or too late, half steps let the clock catch up.
         return stated if stated > start + SAME_SECONDS else start + self.interval / 2

@@ -22,7 +22,7 @@ from sumbench.video.arrays import MAX_FRAMES
 log = logging.getLogger(__name__)
 
 #: Raise it when decoding or sampling changes, so that kept features are made again.
-VERSION = 1
+VERSION = 2
 #: The standard files have every 15th frame of videos that mostly have 30 a second.
 STEPS_PER_SECOND = 2
 BATCH = 8

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -16,6 +17,8 @@ from sumbench.core.files import check_user_file
 from sumbench.media.clock import parse_number, parse_time
 from sumbench.media.footage import Footage
 from sumbench.media.labels import MAX_GAP, Opinions, PerFrame, check_length
+
+log = logging.getLogger(__name__)
 
 REQUIRED = ("video", "annotator", "start", "end")
 SCORE = "score"
@@ -106,6 +109,11 @@ def _spans(path: Path, text: str) -> Iterator[Span]:
     for name in (*REQUIRED, SCORE):
         if header.count(name) > 1:
             raise BenchError(f"{path} has two columns called '{name}'. Keep one.")
+    if SCORE not in header and (unused := [n for n in header if n and n not in REQUIRED]):
+        log.warning(
+            "%s has no '%s' column, so every row counts as chosen, whatever it has under '%s'.",
+            *(path, SCORE, "' or '".join(unused)),
+        )
     for row in rows:
         cells = [cell.strip() for cell in row]
         if any(cells) and [cell.casefold() for cell in cells] != header:

@@ -27,30 +27,35 @@ LIST_ENCODING = "utf-8-sig"
 
 def summarize_photos(job: Job) -> dict[str, Any]:
     job.refuse(*VIDEO_ONLY, "tiles", because="is not for a folder of photos")
+    photos = _photos(job.source)
+    originals = {(job.source / photo.id).resolve() for photo in photos}
     if job.out:
-        _claim_folder(job.source, job.out, overwrite=job.overwrite)
-    chosen, summary = select(job, _photos(job.source, job.out))
+        _claim_folder(job.source, job.out, originals, overwrite=job.overwrite)
+    chosen, summary = select(job, photos)
     names = [image.id for image in chosen]
     if job.out:
         for name in names:
-            claim(job.out / name, overwrite=job.overwrite, inputs=[job.source / name])
+            if (job.out / name).resolve() in originals:
+                raise BenchError(f"{job.out / name} leads to an original. Use a new folder.")
+            claim(job.out / name, overwrite=job.overwrite)
         title = f"{job.source.resolve().name}: {len(names):,} of {summary['candidates']:,} photos"
         _write(job.source, job.out, names, title)
     return summary | {"kind": "photos", "selected": names}
 
 
-def _photos(source: Path, out: Path | None) -> list[Image]:
+def _photos(source: Path) -> list[Image]:
     files = list_files(source)
     if unreadable := [path for path in files if path.suffix.lower() in UNREADABLE]:
         log.warning(
             "%d HEIC or raw photos, such as %s, cannot be read. Export them as JPEG.",
             *(len(unreadable), unreadable[0]),
         )
+    summaries = [path.parent for path in files if path.name == LIST and path.parent != source]
+    copies = {folder / name for folder in summaries for name in _listed(folder)}
     names = [
         path.relative_to(source)
         for path in files
-        if path.suffix.lower() in SUFFIXES and path.name != SHEET
-        if not (out and path.parent.resolve().is_relative_to(out.resolve()))  # earlier copies
+        if path.suffix.lower() in SUFFIXES and path.name != SHEET and path not in copies
     ]
     if not names:
         raise BenchError(
@@ -66,14 +71,12 @@ def _photos(source: Path, out: Path | None) -> list[Image]:
     ]
 
 
-def _claim_folder(source: Path, out: Path, *, overwrite: bool) -> None:
+def _claim_folder(source: Path, out: Path, originals: set[Path], *, overwrite: bool) -> None:
     """Refuse a folder where a copy could land on an original."""
     if source.resolve().is_relative_to(out.resolve()):
         raise BenchError(f"{out} holds the originals. Give --out a folder of its own.")
-    if out.is_dir() and out.resolve().is_relative_to(source.resolve()):
-        ours = {out / name for name in (SHEET, *_listed(out))}
-        if others := [path for path in list_images(out) if path not in ours]:
-            raise BenchError(f"{out} holds originals, such as {others[0].name}. Use a new folder.")
+    if held := sorted(path for path in originals if path.is_relative_to(out.resolve())):
+        raise BenchError(f"{out} holds originals, such as {held[0].name}. Use a new folder.")
     for name in (LIST, SHEET):
         claim(out / name, overwrite=overwrite)
 

@@ -47,7 +47,9 @@ def _blocks(video: VideoFile) -> Generator[tuple[int, np.ndarray], None, None]:
             stamped = None if frame.time is None else round((frame.time - video.origin) * RATE)
             if position is None:
                 position = stamped or 0
-            elif stamped is not None and stamped > position - RESTART_SECONDS * RATE:
+            elif stamped is not None and (
+                -RESTART_SECONDS < (stamped - position) / RATE <= video.longest_gap
+            ):
                 position = stamped if abs(stamped - position) > JITTER else position
             # Broadcasts change their layout midway, and a resampler takes only one.
             kind = (frame.format.name, frame.layout.name, frame.sample_rate)
