@@ -4,6 +4,7 @@ from typing import ClassVar
 import numpy as np
 import pytest
 from scipy.spatial.distance import cdist
+from sklearn.linear_model import Ridge
 
 import sumbench
 from sumbench.core.params import configure, identity_of, parameters
@@ -19,6 +20,7 @@ BASELINES = [
     "facility-location",
     "herding",
     "herding-per-class",
+    "tutor",
 ]
 
 
@@ -157,3 +159,22 @@ def test_video_methods_train_again_for_each_ratio(bench, photos, name, device):
     assert [len(set(result["selected"])) for result in results] == [6, 12]
     trainings = {c["key"] for r in results for c in r["cells"] if c["stage"] == "training"}
     assert len(trainings) == 2
+
+
+def test_tutor_adds_the_image_that_most_lowers_a_ridge_regressions_error(images):
+    centred = images.features - images.features.mean(axis=0)
+    inputs, targets = centred / np.sqrt(centred.var(axis=0).sum()), np.eye(3)[images.labels] - 1 / 3
+
+    def worth(chosen, row):
+        rows = [*chosen, row]
+        pupil = Ridge(alpha=0.7, fit_intercept=False).fit(inputs[rows], targets[rows])
+        return -((pupil.predict(inputs) - targets) ** 2).sum()
+
+    assert select("tutor", images, 12, penalty=0.7) == greedy(12, len(images), worth)
+
+
+def test_tutor_passes_over_planted_wrong_labels(make_images):
+    rng = np.random.default_rng(0)
+    truth, wrong = np.arange(300) % 3, np.arange(300) < 90
+    images = make_images(np.eye(3, 8)[truth] + 0.2 * rng.normal(size=(300, 8)), (truth + wrong) % 3)
+    assert not wrong[select("tutor", images, 3)].any()
