@@ -1,8 +1,9 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
+BOARD := $(BIN)/bench leaderboard --source committed
 
-.PHONY: demo test lint install
+.PHONY: demo test lint leaderboards check-leaderboards install
 
 demo: $(INSTALLED)
 	$(BIN)/bench run --method sumgda --dataset demo
@@ -15,6 +16,14 @@ lint: $(INSTALLED)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+leaderboards: $(INSTALLED)
+	$(BOARD) --out leaderboards/README.md
+	$(BOARD) --out leaderboards/index.html
+
+check-leaderboards: $(INSTALLED)
+	$(BOARD) --out leaderboards/README.md --check
+	$(BOARD) --out leaderboards/index.html --check
 
 install: $(INSTALLED)
 

@@ -14,6 +14,8 @@ from sumbench.core.request import SIZE_PARAMETERS
 from sumbench.core.statistics import Observation, estimate
 
 FORMAT = 1
+#: How the reason starts where a metric gave NaN or infinity.
+NOT_FINITE = "the metric gave"
 SHORT_KEY_LENGTH = 8
 
 Result = dict[str, Any]
@@ -40,7 +42,7 @@ def attempt(measure: Callable[..., float], *arguments: Any) -> Value:
         value = float(measure(*arguments))
     except Undefined as reason:
         return str(reason)
-    return value if math.isfinite(value) else f"the metric gave {value}"
+    return value if math.isfinite(value) else f"{NOT_FINITE} {value}"
 
 
 def mean_of(values: Sequence[Value]) -> Value:

@@ -49,8 +49,8 @@ def result_table(result: Result) -> Group:
             f"Each {unit}: {cost['train_seconds']:.1f} s to train, {cost['test_seconds']:.2f} s to "
             f"{verb}. Memory grew by {cost['peak_memory_mb']:,.0f} MB."
         )
-    if key := short_key(result):
-        footnotes.append(f"Key, for `bench compare` and `bench plot`: {key}")
+    if not result["external"]:  # those are not stored
+        footnotes.append(f"Key, for `bench compare` and `bench plot`: {short_key(result)}")
     if of_images:
         return Group(*image_heading(result), table, Composition(result), *footnotes)
     return Group(*_heading(result), table, *footnotes)

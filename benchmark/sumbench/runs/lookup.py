@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 from sumbench.api.errors import BenchError, suggest
 from sumbench.core.files import check_format, read_user_json
@@ -12,19 +13,18 @@ MAX_FILE_MB = 256
 MAX_LISTED = 20
 #: A shorter word is more likely a mistyped method than the start of a key.
 MIN_PREFIX = 4
-FIELDS = {
-    "format": int,
-    "task": str,
-    "method": str,
-    "dataset": str,
-    "comparison_key": str,
+NUMBER = int | float | None
+#: What is read of any result. A list stands for any number of its element, and `str` for any name.
+SHAPE = {
+    **dict.fromkeys(("key", "task", "method", "dataset", "comparison_key"), str),
     "params": dict,
-    "plugins": dict,
-    "data": dict,
-    "metrics": dict,
-    "seeds": list,
-    "folds": list,
-    "records": list,
+    "synthetic": bool,
+    "seeds": [int],
+    "data": {str: {"fingerprint": str}},
+    "folds": [{"test": [str]}],
+    "plugins": {"metrics": {str: {"higher_is_better": bool, "decimals": int}}},
+    "metrics": {str: dict.fromkeys(("mean", "low", "high"), NUMBER)},
+    "records": [{"seed": int, "fold": int, "item": str, "values": {str: NUMBER}}],
 }
 
 
@@ -57,9 +57,12 @@ def find_results(given: str, dataset: str | None = None) -> list[Result]:
     if not found:
         hint = suggest(word, methods)
         raise BenchError(f"No result in {store.root} has the key or method '{given}'. {hint}")
-    if narrowed := [r for r in found if not dataset or r["dataset"].lower() == dataset.lower()]:
+    if not dataset:
+        return found
+    path = Path(dataset.lower())  # a user's own file or folder gives its name to the results
+    if narrowed := [r for r in found if r["dataset"].lower() in (path.name, path.stem)]:
         return narrowed
-    hint = suggest(str(dataset), {result["dataset"] for result in found})
+    hint = suggest(dataset, {result["dataset"] for result in found})
     raise BenchError(f"{given} has no result on '{dataset}'. {hint}")
 
 
@@ -67,13 +70,14 @@ def read_result(path: Path) -> Result:
     document = read_user_json(path, MAX_FILE_MB)
     fields = document if isinstance(document, dict) else {}
     check_format(path, fields.get("format"), FORMAT)
-    for name, kind in FIELDS.items():
-        if not isinstance(fields.get(name), kind):
+    for name, shape in SHAPE.items():
+        if not _fits(fields.get(name), shape):
             raise BenchError(
-                f"{path} is not a result: it lacks '{name}'. Save one with `bench run --json`."
+                f"{path} is not a result: '{name}' is missing or malformed. "
+                "Save one with `bench run --json`."
             )
-    document.pop("checksum", None)
-    return document
+    fields.pop("checksum", None)
+    return fields
 
 
 def listing(results: Sequence[Result]) -> str:
@@ -83,6 +87,17 @@ def listing(results: Sequence[Result]) -> str:
     if more := len(ordered) - len(lines):
         lines.append(f"  and {more:,} more")
     return "\n".join(lines)
+
+
+def _fits(value: Any, shape: Any) -> bool:
+    if isinstance(shape, list):
+        return isinstance(value, list) and all(_fits(item, shape[0]) for item in value)
+    if not isinstance(shape, dict):
+        return isinstance(value, shape)
+    if not isinstance(value, dict):
+        return False
+    parts = dict.fromkeys(value, shape[str]) if str in shape else shape
+    return all(name in value and _fits(value[name], part) for name, part in parts.items())
 
 
 def _load(store: Store, keys: Sequence[str]) -> Iterator[Result]:

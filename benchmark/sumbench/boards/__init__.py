@@ -1,0 +1,1 @@
+"""Leaderboards: see docs/leaderboards.md."""

@@ -1,0 +1,47 @@
+"""What a ranking holds fixed."""
+
+from typing import Any
+
+from sumbench.core.results import Result
+
+#: The fields that `comparison_key` hashes. Each task has some of them.
+CONDITIONS = (
+    *("task", "dataset", "setting", "protocol", "epoch", "features", "extractor", "preprocessing"),
+    *("shots", "ratio", "f_rule", "ranks_against", "k", "topics"),
+    *("data", "folds_key", "references_key"),
+)
+IN_WORDS = (
+    *("protocol", "epoch", "extractor", "preprocessing", "shots", "ratio"),
+    *("f_rule", "ranks_against", "k", "topics"),
+)
+
+
+def conditions_of(result: Result) -> dict[str, Any]:
+    return {name: result[name] for name in CONDITIONS if name in result}
+
+
+def variant(result: Result) -> str:
+    """What the papers' tables vary within a dataset: the setting, or the ratio."""
+    if result["task"] == "video":
+        return result["setting"] or "all videos"
+    return f"ratio {result['ratio']}" if result["ratio"] else "by topic"
+
+
+def dataset_label(result: Result) -> str:
+    data = result["data"][result["dataset"]]
+    return result["dataset"] + (" (a slice)" if _size(data) < (data["of"] or 0) else "")
+
+
+def held_fixed(result: Result) -> str:
+    facts = [f"{name} {result[name]}" for name in IN_WORDS if result.get(name) is not None]
+    if result["task"] == "video":
+        facts.append(f"folds {len(result['folds'])}")
+    unit = "videos" if result["task"] == "video" else "images"
+    for name, data in result["data"].items():
+        whole = f" of {data['of']:,}" if data["of"] else ""
+        facts.append(f"{name} with {_size(data):,}{whole} {unit}")
+    return "; ".join([*facts, f"comparison key {result['comparison_key'][:8]}"])
+
+
+def _size(data: dict[str, Any]) -> int:
+    return sum(data.get(part, 0) for part in ("videos", "train", "test", "skipped"))

@@ -1,0 +1,131 @@
+"""Tables as text. Names come from users, so each format escapes whatever it would act on."""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Iterator, Sequence
+
+from rich import box
+from rich.console import Group, RenderableType
+from rich.table import Table as RichTable
+from rich.text import Text
+
+from sumbench.boards.table import Section, Table
+
+CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
+#: An underscore inside a word is plain text already.
+MARKDOWN_SPECIALS = re.compile(r"[\\`*<>|&~$#]|\](?=[(:])|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
+LATEX_SPECIALS = str.maketrans(
+    {char: "\\" + char for char in "&%$#_{}"}
+    # Braced, or the \\ that ends the row before would take them as its own arguments.
+    | {char: "{" + char + "}" for char in "[]*"}
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
+    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}"}
+)
+FORMULA_STARTS = ("=", "+", "-", "@")
+CSV_COLUMNS = ("table", "caption", "method", "key", "column", "value", "low", "high")
+#: rich lays tables out slowly, and nobody reads thousands of rows in a terminal.
+TERMINAL_ROWS = 50
+
+
+def terminal(sections: Sequence[Section]) -> Group:
+    parts: list[RenderableType] = []
+    for section in sections:
+        parts += [Text(section.title, "bold underline"), Text(section.introduction + "\n")]
+        for table in section.tables:
+            parts += _terminal_table(table)
+    return Group(*parts)
+
+
+def markdown(sections: Sequence[Section]) -> str:
+    def line(cells: Iterable[object]) -> str:
+        return f"| {' | '.join(_markdown(str(cell)) for cell in cells)} |"
+
+    blocks = ["# Leaderboards", "Made by `bench leaderboard`."]
+    for section in sections:
+        blocks += [f"## {section.title}", section.introduction]
+        for table in section.tables:
+            lines = [line(["method", *table.columns]), "|---|" + "--:|" * len(table.columns)]
+            lines += [line([row.name, *row.cells]) for row in table.rows]
+            blocks += [f"### {_markdown(table.title)}", _markdown(table.caption), "\n".join(lines)]
+            blocks += map(_markdown, table.notes)
+    return "\n\n".join(blocks) + "\n"
+
+
+def latex(sections: Sequence[Section]) -> str:
+    tables = ("\n".join(_latex_table(table)) for section in sections for table in section.tables)
+    return "\n\n".join([r"% Needs \usepackage{booktabs,adjustbox}.", *tables]) + "\n"
+
+
+def spreadsheet(sections: Sequence[Section]) -> str:
+    """A line for each cell, so that all tables share one header."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(CSV_COLUMNS)
+    for table in (table for section in sections for table in section.tables):
+        about = [_inert(table.title), _inert(table.caption)]
+        for row in table.rows:
+            start = [*about, _inert(row.name), row.result["key"] if row.result else ""]
+            for column, cell in zip(table.columns, row.cells, strict=True):
+                if cell.text:
+                    value = _inert(cell.text) if cell.value is None else cell.value
+                    writer.writerow([*start, _inert(column), value, cell.low, cell.high])
+    return output.getvalue()
+
+
+def _terminal_table(table: Table) -> Iterator[RenderableType]:
+    grid = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=0)
+    grid.add_column("method", overflow="fold")
+    for column in table.columns:
+        grid.add_column(Text(_one_line(column)), justify="right", overflow="fold")
+    rows = [row for at, row in enumerate(table.rows) if at < TERMINAL_ROWS or row.is_level]
+    for row in rows:
+        texts = (Text.assemble(c.text, (f"\n{c.interval}".rstrip(), "dim")) for c in row.cells)
+        grid.add_row(Text(_one_line(row.name)), *texts, style="dim" if row.is_level else None)
+    yield Text(_one_line(table.title), "bold")
+    yield Text(_one_line(table.caption) + "\n")
+    yield grid
+    yield Text()
+    if hidden := len(table.rows) - len(rows):
+        yield Text(f"{hidden:,} more rows are in the other formats.\n")
+    if table.notes:
+        yield Text("\n".join(map(_one_line, table.notes)) + "\n")
+
+
+def _latex_table(table: Table) -> Iterator[str]:
+    yield r"\begin{table}"
+    yield r"\centering"
+    yield rf"\caption{{{_latex(' '.join([f'{table.title}.', table.caption, *table.notes]))}}}"
+    yield r"\begin{adjustbox}{max width=\linewidth}"
+    yield rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}"
+    yield r"\toprule"
+    yield " & ".join(map(_latex, ["method", *table.columns])) + r" \\"
+    above = None
+    for row in table.rows:
+        if row.is_level != above:
+            yield r"\midrule"
+        above = row.is_level
+        cells = [
+            _latex(cell.text) + rf" {{\scriptsize {cell.interval}}}" * bool(cell.interval)
+            for cell in row.cells
+        ]
+        yield " & ".join([_latex(row.name), *cells]) + r" \\"
+    yield from (r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table}")
+
+
+def _one_line(text: str) -> str:
+    return CONTROLS.sub(" ", text)
+
+
+def _markdown(text: str) -> str:
+    return MARKDOWN_SPECIALS.sub(r"\\\g<0>", _one_line(text))
+
+
+def _latex(text: str) -> str:
+    return _one_line(text).translate(LATEX_SPECIALS)
+
+
+def _inert(text: str) -> str:
+    """A leading apostrophe keeps a spreadsheet from running the text as a formula."""
+    text = _one_line(text)
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text

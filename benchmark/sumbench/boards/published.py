@@ -1,0 +1,36 @@
+"""Other people's figures, from `leaderboards/published/`."""
+
+import tomllib
+from typing import Any
+
+from sumbench.boards.sources import shipped
+from sumbench.boards.table import Cell, Row, Section, Table
+
+INTRODUCTION = (
+    "As their authors give them. Features, splits and the choice of epoch differ from ours, and "
+    "often between rows, so they are never ranked."
+)
+
+
+def published(dataset: str | None = None) -> Section:
+    tables = []
+    for path in sorted(shipped("published").glob("*.toml")):
+        file = tomllib.loads(path.read_text(encoding="utf-8"))
+        for table in file["table"]:
+            if dataset is None or dataset.lower() in table["datasets"]:
+                tables.append(_table(file | table))
+    return Section("Published figures", INTRODUCTION, tables)
+
+
+def _table(table: dict[str, Any]) -> Table:
+    rows = [Row(name, [_cell(text) for text in cells]) for name, *cells in table["rows"]]
+    caption = f"Source: {table['source']}. Protocol: {table['protocol']}."
+    return Table(f"Published: {table['title']}", caption, table["columns"], rows, table["notes"])
+
+
+def _cell(text: str) -> Cell:
+    """Figures are kept as text, so that they keep the digits they were printed with."""
+    try:
+        return Cell(text, float(text))
+    except ValueError:
+        return Cell(text)

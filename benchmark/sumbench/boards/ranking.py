@@ -1,0 +1,87 @@
+"""Sorts comparable results into boards, and names their rows."""
+
+import shlex
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+from sumbench.boards.conditions import variant
+from sumbench.core.keys import key_of
+from sumbench.core.results import Result, short_key
+
+SETTINGS = ("canonical", "augmented", "transfer")
+VIDEO_METRICS = ("f_score", "kendall_tau", "spearman_rho")
+IMAGE_METRICS_SHOWN = 3
+
+
+class Board(NamedTuple):
+    #: The first one ranks.
+    metrics: list[str]
+    #: The best first, and last those for which the metric is undefined.
+    results: list[Result]
+
+
+def boards_of(results: Iterable[Result], metrics: Sequence[str] = ()) -> list[Board]:
+    groups: dict[tuple[str, str, str], list[Result]] = defaultdict(list)
+    for result in results:
+        name = (metrics or _usual_metrics(result))[0]
+        if not result["synthetic"] and name in result["metrics"]:
+            groups[result["comparison_key"], name, _definition(result, name)].append(result)
+
+    boards = []
+    for (_, name, _), group in sorted(groups.items()):
+        group.sort(key=lambda result: _standing(result, name))
+        shown = dict.fromkeys(metrics or _usual_metrics(group[0]))
+        boards.append(Board([m for m in shown if any(m in r["metrics"] for r in group)], group))
+    return sorted(boards, key=_order)
+
+
+def labels(results: Sequence[Result]) -> list[str]:
+    """Each method with the parameters that its command sets, and its key if those are alike."""
+    names = [_label(result) for result in results]
+    uses = Counter(names)
+    pairs = zip(names, results, strict=True)
+    return [name if uses[name] == 1 else f"{name} {short_key(result)}" for name, result in pairs]
+
+
+def is_small(result: Result) -> bool:
+    full_size = (result["plugins"]["method"] or {}).get("full_size", {})
+    sizes = ((result["params"].get(name), full) for name, full in full_size.items())
+    return any(isinstance(a, int) and isinstance(b, int) and a < b for a, b in sizes)
+
+
+def _label(result: Result) -> str:
+    command = result.get("command", "")
+    words = shlex.split(command) if "--param" in command else []
+    given = [value for flag, value in pairwise(words) if flag == "--param"]
+    marks = ["(small)"] * is_small(result) + ["(external)"] * result["external"]
+    return " ".join([result["method"], *given, *marks])
+
+
+def _usual_metrics(result: Result) -> list[str]:
+    names = list(result["metrics"])
+    if result["task"] == "video":
+        return [name for name in VIDEO_METRICS if name in names] or names
+    return names[:IMAGE_METRICS_SHOWN]
+
+
+def _definition(result: Result, metric: str) -> str:
+    """`comparison_key` leaves metrics out, yet a probe with another penalty is another test."""
+    plugin = result["plugins"]["metrics"][metric]
+    return key_of([plugin[part] for part in ("version", "params", "inputs", "higher_is_better")])
+
+
+def _standing(result: Result, metric: str) -> tuple[bool, float, str, str]:
+    mean = result["metrics"][metric]["mean"]
+    sign = -1 if result["plugins"]["metrics"][metric]["higher_is_better"] else 1
+    return mean is None, sign * (mean or 0), result["method"], result["key"]
+
+
+def _order(board: Board) -> tuple[object, ...]:
+    result = board.results[0]
+    setting = SETTINGS.index(result["setting"]) if result["setting"] in SETTINGS else len(SETTINGS)
+    return (
+        *(result["task"] != "video", result["dataset"], result["features"] or ""),
+        *(result["protocol"] != "strict", setting, variant(result), -len(board.results)),
+    )

@@ -1,0 +1,101 @@
+"""Gathers results: from files, from the store, and from an MLflow server."""
+
+import logging
+import os
+import tempfile
+from collections.abc import Container, Iterator
+from pathlib import Path
+
+from sumbench.api.errors import BenchError
+from sumbench.boards.validation import validated
+from sumbench.core.files import check_format, list_files, read_user_json
+from sumbench.core.results import FORMAT, Result
+from sumbench.runs.lookup import MAX_FILE_MB
+from sumbench.runs.store import Store
+from sumbench.runs.tracking import COMPLETE_TAG, EXPERIMENT, KEY_TAG, tracking_uri
+
+log = logging.getLogger(__name__)
+
+PAGE_SIZE = 1000
+
+
+def shipped(name: str) -> Path:
+    """A folder of `leaderboards/`. A wheel has a copy inside this package."""
+    package = Path(__file__).parent
+    in_wheel = package / "shipped" / name
+    return in_wheel if in_wheel.is_dir() else package.parents[2] / "leaderboards" / name
+
+
+def gather(folder: Path | None, *, mine: bool) -> list[Result]:
+    """The files in `folder`, and the user's runs if `mine`. One that is in both counts once."""
+    found = _files(folder) if folder else {}
+    if mine:
+        store = Store()
+        found = {result["key"]: result for result in _stored(store)} | found
+        if os.environ.get("MLFLOW_TRACKING_URI"):
+            found |= {result["key"]: result for result in _on_server(store, found)}
+    return list(found.values())
+
+
+def read_file(path: Path) -> Result:
+    document = read_user_json(path, MAX_FILE_MB)
+    if isinstance(document, dict):
+        check_format(path, document.get("format"), FORMAT)
+    return validated(document, path)
+
+
+def _files(folder: Path) -> dict[str, Result]:
+    if not folder.is_dir():
+        raise BenchError(f"{folder} is not a folder of results.")
+    found: dict[str, Result] = {}
+    paths: dict[str, Path] = {}
+    for path in list_files(folder):
+        if path.suffix.lower() == ".json":
+            result = read_file(path)
+            if result["synthetic"]:
+                raise BenchError(f"{path} is on synthetic data, which is never ranked. Remove it.")
+            if (first := paths.setdefault(result["key"], path)) != path:
+                raise BenchError(f"{path} has the same key as {first}. Keep one.")
+            found[result["key"]] = result
+    return found
+
+
+def _stored(store: Store) -> Iterator[Result]:
+    for path in sorted(store.result("*").parent.glob("[!.]*.json")):
+        if result := store.load_result(path.stem):
+            yield result
+        else:
+            log.warning("%s is damaged, so it is left out. Run its command again.", path)
+
+
+def _on_server(store: Store, known: Container[str]) -> Iterator[Result]:
+    uri = tracking_uri(store)
+    os.environ.setdefault("MLFLOW_ENABLE_ARTIFACTS_PROGRESS_BAR", "false")
+    from mlflow import MlflowClient
+
+    try:
+        client = MlflowClient(uri)
+        if not (experiment := client.get_experiment_by_name(EXPERIMENT)):
+            return
+        search = [experiment.experiment_id], f"tags.`{COMPLETE_TAG}` = 'true'"
+        pages = [client.search_runs(*search, max_results=PAGE_SIZE)]
+        while token := pages[-1].token:
+            pages.append(client.search_runs(*search, max_results=PAGE_SIZE, page_token=token))
+    except Exception as error:  # MLflow's, or SQLAlchemy's
+        raise BenchError(
+            f"Could not read MLFLOW_TRACKING_URI ({_brief(error)}). Unset it to go on without."
+        ) from None
+
+    for run in (run for page in pages for run in page if run.data.tags.get(KEY_TAG) not in known):
+        try:
+            with tempfile.TemporaryDirectory() as folder:
+                path = client.download_artifacts(run.info.run_id, "result.json", folder)
+                result = read_file(Path(path))
+        except Exception as error:  # one teammate's broken run must not hide the rest
+            log.warning("MLflow run %s is left out: %s", run.info.run_id, _brief(error))
+        else:
+            yield result
+
+
+def _brief(error: Exception) -> str:
+    return " ".join(str(error).split())[:200]

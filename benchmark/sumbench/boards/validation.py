@@ -1,0 +1,96 @@
+"""Checks a result that comes from someone else: its fields must follow from one another."""
+
+import base64
+import math
+import shlex
+from collections import Counter, defaultdict
+from statistics import fmean
+from typing import Any
+
+from pydantic import ValidationError
+
+from sumbench.api.errors import BenchError
+from sumbench.boards.conditions import conditions_of
+from sumbench.boards.schema import Document
+from sumbench.core.keys import key_of
+from sumbench.core.results import Result
+
+
+def validated(document: Any, source: object) -> Result:
+    """The result, or an error that names `source` and the first fault."""
+    try:
+        Document.model_validate(document)
+        _check_identity(document)
+        _check_measures(document, document)
+        if document.get("last_epoch"):
+            _check_measures(document["last_epoch"], document)
+        return document
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        fault = f"'{where}': {first['msg']}" if where else "it is not a JSON object"
+    except ValueError as error:
+        fault = str(error)
+    raise BenchError(f"{source} is not a valid result: {fault}. Make it with `bench export`.")
+
+
+def _check_identity(result: Result) -> None:
+    if result["comparison_key"] != key_of(conditions_of(result)):
+        raise ValueError("its comparison_key does not follow from its conditions")
+    if result["dataset"] not in result["data"]:
+        raise ValueError("'data' lacks its own dataset")
+    if result["metrics"].keys() != result["plugins"]["metrics"].keys():
+        raise ValueError("'metrics' and 'plugins.metrics' name different metrics")
+    if result["external"] == bool(result.get("command")):
+        raise ValueError("it must have a command, unless it is external")
+    shlex.split(result.get("command", ""))
+
+
+def _check_measures(measured: Result, result: Result) -> None:
+    records = measured["records"]
+    tests = {(record["fold"], record["item"]) for record in records}
+    if result["task"] == "video":
+        prefix = f"{result['dataset']}/"
+        folds = enumerate(result["folds"])
+        tests = {(at, name.removeprefix(prefix)) for at, fold in folds for name in fold["test"]}
+    expected = Counter((seed, *test) for seed in result["seeds"] for test in tests)
+    if Counter((r["seed"], r["fold"], r["item"]) for r in records) != expected:
+        raise ValueError("it must have one record for each seed and tested item")
+    if any(record["values"].keys() != result["metrics"].keys() for record in records):
+        raise ValueError("a record does not have the result's metrics")
+
+    for name in result["metrics"]:
+        by_fold, by_item = defaultdict(list), defaultdict(list)
+        for record in records:
+            if (value := record["values"][name]) is not None:
+                by_fold[record["seed"], record["fold"]].append(value)
+                by_item[record["item"]].append(value)
+        mean = fmean(map(fmean, by_fold.values())) if by_fold else None
+        stated = measured["metrics"].get(name) or dict.fromkeys(("mean", "low", "high"))
+        _check_equal(f"the mean {name}", stated["mean"], mean, "its records")
+        low, high = stated["low"], stated["high"]
+        if mean is not None and (low is None or high is None or low > high):
+            raise ValueError(f"{name} has no proper interval")
+        for item, values in by_item.items():
+            of_item = measured["items"].get(item, {}).get(name)
+            _check_equal(f"{item}'s {name}", of_item, fmean(values), "its records")
+    for record in records:
+        for name, packed in record.get("hits", {}).items():
+            _check_hits(name, packed, record["values"].get(name), result)
+
+
+def _check_hits(name: str, packed: str, accuracy: float | None, result: Result) -> None:
+    bits = base64.b64decode(packed)
+    images = result["data"][result["dataset"]].get("test", 0)
+    if not bits or len(result["data"]) > 1 or len(bits) != math.ceil(images / 8):
+        raise ValueError(f"the hits of {name} are not one for each test image")
+    _check_equal(name, accuracy, 100 * int.from_bytes(bits).bit_count() / images, "its hits")
+
+
+def _check_equal(what: str, stated: float | None, found: float | None, source: str) -> None:
+    if stated is None or found is None:
+        agree = stated is found
+    else:
+        agree = math.isclose(stated, found, rel_tol=1e-9, abs_tol=1e-9)
+    if not agree:
+        raise ValueError(f"{what} is {stated}, but {source} give {found}")

@@ -1,0 +1,180 @@
+"""Lays boards out as tables: rankings, the papers' grids, and the optimism gap."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import groupby
+from typing import Any
+
+from sumbench.api.errors import Undefined
+from sumbench.boards.conditions import dataset_label, held_fixed, variant
+from sumbench.boards.ranking import Board, is_small, labels
+from sumbench.boards.table import Cell, Row, Section, Table, estimate_cell
+from sumbench.boards.ties import TOP_ROWS, ties
+from sumbench.core.results import Result
+from sumbench.report.paired import paired_difference
+from sumbench.report.table import UNDEFINED
+
+SUPERVISION = {True: "yes", False: "no", None: "unknown"}
+SMALL = "(small): fewer epochs or a narrower network than the method's default, its paper's."
+LONG = f"Rows below rank {TOP_ROWS} are tested only against the first."
+MAX_SPANS = 6
+EXTERNAL = "(external): made outside sumbench, so its training and its choice of epoch are unknown."
+
+
+def rankings(boards: Sequence[Board]) -> Section:
+    introduction = (
+        "Means with 95% intervals. Rows are tied where a paired test at 5%, corrected for all "
+        "pairs, cannot separate them. Seconds are for one fold and seed, on the runner's machine."
+    )
+    return Section("Rankings", introduction, [_ranking(board) for board in boards])
+
+
+def grids(boards: Sequence[Board]) -> Section:
+    groups = defaultdict(list)
+    for board in boards:
+        best = board.results[0]
+        dataset = dataset_label(best) if best["task"] == "images" else "video"
+        groups[dataset, best["features"], best["protocol"], board.metrics[0]].append(board)
+    tables = [
+        _grid(f"{metric} on {dataset}, {features or 'no'} features, {protocol}", group)
+        for (dataset, features, protocol, metric), group in groups.items()
+    ]
+    return Section("In the papers' layout", "Compare only within a column.", tables)
+
+
+def gaps(boards: Sequence[Board]) -> Section:
+    introduction = (
+        "What the legacy habit of keeping the epoch with the best test F adds to the last epoch "
+        "of the same training, with a paired 95% interval."
+    )
+    legacy = [board for board in boards if board.results[0].get("epoch") == "test"]
+    return Section("The optimism gap", introduction, [_gap(board) for board in legacy])
+
+
+def _ranking(board: Board) -> Table:
+    best, metric = board.results[0], board.metrics[0]
+    tied = ties([r for r in board.results if r["metrics"][metric]["mean"] is not None], metric)
+    rows = []
+    for at, (name, result) in enumerate(zip(labels(board.results), board.results, strict=True)):
+        first, *others = _estimates(board, result["metrics"])
+        seeds = len(result["seeds"])
+        cells = [
+            Cell(str(at + 1), at + 1) if at < len(tied) else Cell(UNDEFINED),
+            first,
+            Cell(_places(tied[at]) if at < len(tied) else ""),
+            *others,
+            Cell(str(seeds), seeds),
+            Cell(SUPERVISION[result["supervised"]]),
+            _seconds(result),
+        ]
+        rows.append(Row(name, cells, result))
+    for name, estimates in _levels(board).items():
+        first, *others = _estimates(board, estimates)
+        rows.append(Row(name, [Cell(), first, Cell(), *others, *[Cell()] * 3], is_level=True))
+
+    headings = [_heading(board, name) for name in board.metrics]
+    params = _style(board, metric)["params"]
+    measure = "".join(f", {name} {value}" for name, value in params.items())
+    return Table(
+        _title(best),
+        f"Ranked by {metric}{measure}. Held fixed: {held_fixed(best)}.",
+        ["rank", headings[0], "tied with", *headings[1:], "seeds", "labels", "seconds"],
+        rows,
+        _marks(board.results) + [LONG] * (len(tied) > TOP_ROWS),
+        metric,
+    )
+
+
+def _grid(title: str, boards: Sequence[Board]) -> Table:
+    heads = [board.results[0] for board in boards]
+    names = [f"{dataset_label(head)}, {variant(head)}" for head in heads]
+    uses = Counter(names)
+    columns = [name if uses[name] == 1 else f"{name} #{at}" for at, name in enumerate(names, 1)]
+
+    cells: dict[tuple[bool, str], list[Cell]] = defaultdict(lambda: [Cell()] * len(boards))
+    for at, board in enumerate(boards):
+        metric = board.metrics[0]
+        style = _style(board, metric)
+        for name, result in zip(labels(board.results), board.results, strict=True):
+            cells[False, name][at] = estimate_cell(result["metrics"][metric], style)
+        for name, estimates in _levels(board).items():
+            cells[True, name][at] = estimate_cell(estimates.get(metric), style)
+    rows = [Row(name, row, is_level=is_level) for (is_level, name), row in sorted(cells.items())]
+    notes = [f"{name}: {held_fixed(head)}." for name, head in zip(columns, heads, strict=True)]
+    marks = _marks([result for board in boards for result in board.results])
+    return Table(title, "Means with 95% intervals.", columns, rows, notes + marks)
+
+
+def _gap(board: Board) -> Table:
+    metric, rows = board.metrics[0], []
+    for name, result in zip(labels(board.results), board.results, strict=True):
+        if last := result.get("last_epoch"):
+            style = _style(board, metric)
+            cells = [estimate_cell(side["metrics"].get(metric), style) for side in (result, last)]
+            cells += _estimates(board, {m: _added(result, m) for m in board.metrics})
+            rows.append(Row(name, cells, result))
+    best = board.results[0]
+    columns = [f"{metric}, best epoch", f"{metric}, last epoch"]
+    columns += [f"gap in {name}" for name in board.metrics]
+    caption = f"Held fixed: {held_fixed(best)}."
+    return Table(f"Gap on {_title(best)}", caption, columns, rows, _marks(board.results))
+
+
+def _estimates(board: Board, by_metric: dict[str, Any]) -> list[Cell]:
+    return [estimate_cell(by_metric.get(name), _style(board, name)) for name in board.metrics]
+
+
+def _added(result: Result, metric: str) -> dict[str, Any] | None:
+    try:
+        gap = paired_difference(result, result["last_epoch"], metric)
+    except Undefined:
+        return None
+    bounded = math.isfinite(gap.low)
+    return gap._asdict() if bounded else {"mean": gap.mean, "low": None, "high": None}
+
+
+def _levels(board: Board) -> dict[str, dict[str, Any]]:
+    levels: dict[str, dict[str, Any]] = defaultdict(dict)
+    for result in board.results:
+        for level, estimates in result["levels"].items():
+            name = f"{level.replace('_', ' ')} (level)"
+            levels[name] = estimates | levels[name]
+    # Position is learnt from the training videos, so it is a run and not a level.
+    has_position = any(result["method"] == "position" for result in board.results)
+    if board.results[0]["task"] == "video" and not has_position:
+        levels["position (not run)"] = {}
+    return levels
+
+
+def _title(result: Result) -> str:
+    features = f"{result['features'] or 'no'} features"
+    return ", ".join([dataset_label(result), variant(result), features, result["protocol"]])
+
+
+def _style(board: Board, metric: str) -> dict[str, Any]:
+    return next(r["plugins"]["metrics"][metric] for r in board.results if metric in r["metrics"])
+
+
+def _heading(board: Board, metric: str) -> str:
+    return metric if _style(board, metric)["higher_is_better"] else f"{metric} (lower wins)"
+
+
+def _places(indices: Sequence[int]) -> str:
+    """Ranks, with each run of them as a span. A spreadsheet would take 2-4 for a date."""
+    spans = []
+    for _, run in groupby(enumerate(indices), lambda pair: pair[1] - pair[0]):
+        first, *rest = (index + 1 for _, index in run)
+        spans.append(f"{first}\N{EN DASH}{rest[-1]}" if rest else str(first))
+    return ", ".join(spans[:MAX_SPANS] + ["..."] * (len(spans) > MAX_SPANS))
+
+
+def _seconds(result: Result) -> Cell:
+    if not (cost := result.get("cost")):
+        return Cell(UNDEFINED)
+    seconds = cost["train_seconds"] + cost["test_seconds"]
+    return Cell(f"{seconds:.2f}" if seconds < 10 else f"{seconds:,.0f}", seconds)
+
+
+def _marks(results: Sequence[Result]) -> list[str]:
+    return [SMALL] * any(map(is_small, results)) + [EXTERNAL] * any(r["external"] for r in results)

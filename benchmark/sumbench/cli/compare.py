@@ -1,0 +1,27 @@
+import json
+
+import click
+
+from sumbench.cli import _options as options
+from sumbench.cli._output import console
+
+
+@click.command("compare")
+@click.argument("a")
+@click.argument("b")
+@click.option("--dataset", help="Of a method's results, take those on this dataset.")
+@click.option("--metric", "metrics", multiple=True, help="Only this metric. Repeatable.")
+@options.as_json
+def command(a: str, b: str, dataset: str | None, metrics: tuple[str, ...], as_json: bool) -> None:
+    """Test whether one result beats another.
+
+    A and B are each a result's key or its start, a method's name, or a JSON file.
+    """
+    from sumbench.report.comparison import compare, comparison_table
+    from sumbench.runs.lookup import find_result
+
+    comparison = compare(find_result(a, dataset), find_result(b, dataset), metrics)
+    if as_json:
+        print(json.dumps(comparison, allow_nan=False))
+    else:
+        console().print(comparison_table(comparison))

@@ -1,0 +1,109 @@
+import logging
+import sys
+from pathlib import Path
+
+import click
+
+from sumbench.api.errors import BenchError, suggest
+from sumbench.cli import _options as options
+from sumbench.cli._output import console
+from sumbench.core.files import atomically
+from sumbench.core.results import Result
+
+log = logging.getLogger(__name__)
+
+FORMATS = ("table", "md", "latex", "csv", "html")
+SUFFIXES = {".md": "md", ".tex": "latex", ".csv": "csv", ".html": "html", ".htm": "html"}
+VIEWS = ("ranking", "gap", "paper", "published")
+
+
+@click.command("leaderboard")
+@click.option("--format", "form", type=click.Choice(FORMATS), help="[default: by --out, or table]")
+@click.option("--out", type=options.PATH, help="Write to this file, replacing it.")
+@click.option(
+    "--view",
+    "views",
+    type=click.Choice(VIEWS),
+    multiple=True,
+    help="Repeatable.  [default: ranking and gap; all for md and html]",
+)
+@click.option("--dataset", help="Only this dataset.")
+@click.option("--metric", "metrics", multiple=True, help="A column. Repeatable; the first ranks.")
+@click.option(
+    "--source",
+    type=click.Choice(("all", "committed", "mine")),
+    default="all",
+    show_default=True,
+    help="The committed results, your own runs, or both.",
+)
+@click.option("--results", type=options.PATH, help="A folder to take as the committed results.")
+@click.option("--check", is_flag=True, help="Write nothing, and fail unless --out is up to date.")
+def command(
+    form: str | None,
+    out: Path | None,
+    views: tuple[str, ...],
+    dataset: str | None,
+    metrics: tuple[str, ...],
+    source: str,
+    results: Path | None,
+    check: bool,
+) -> None:
+    """Rank your runs together with the committed results."""
+    from sumbench.boards import formats, sources
+    from sumbench.boards.published import published
+    from sumbench.boards.ranking import boards_of
+    from sumbench.boards.site import site
+    from sumbench.boards.views import gaps, grids, rankings
+    from sumbench.runs.store import Store
+
+    form = form or (SUFFIXES.get(out.suffix.lower()) if out else "table")
+    if out and (form in (None, "table") or out.is_dir()):
+        raise click.UsageError("--out takes a .md, .tex, .csv or .html file, or such a --format.")
+    if check and not out:
+        raise click.UsageError("--check needs --out, the file to check.")
+    if results and source == "mine":
+        raise click.UsageError("--source mine leaves --results unread. Give one of them.")
+    views = views or (VIEWS if form in ("md", "html") else VIEWS[:2])
+
+    folder = None if source == "mine" else results or sources.shipped("results")
+    found = []
+    if set(views) != {"published"}:
+        found = _narrowed(sources.gather(folder, mine=source != "committed"), dataset, metrics)
+    boards = boards_of(found, metrics)
+    layouts = {"ranking": rankings, "gap": gaps, "paper": grids}
+    sections = [layouts[v](boards) if v in layouts else published(dataset) for v in views]
+    if not (sections := [section for section in sections if section.tables]):
+        remedy = "bench run --protocol legacy" if set(views) == {"gap"} else "bench run"
+        raise BenchError(f"There is nothing to show. Add a result with `{remedy}`.")
+
+    if form == "table":
+        console().print(formats.terminal(sections))
+        return
+    if form == "html":
+        page = site(sections, None if source == "committed" else Store())
+    else:
+        render = {"md": formats.markdown, "latex": formats.latex, "csv": formats.spreadsheet}
+        page = render[str(form)](sections)
+    text = page.encode(errors="replace")
+    if not out:
+        sys.stdout.buffer.write(text)
+    elif not check:
+        with atomically(out) as temporary:
+            temporary.write_bytes(text)
+        log.info("Wrote %s.", out)
+    elif not out.is_file() or out.read_bytes().replace(b"\r\n", b"\n") != text:
+        raise BenchError(f"{out} is out of date. Run the same command without --check.")
+
+
+def _narrowed(results: list[Result], dataset: str | None, metrics: tuple[str, ...]) -> list[Result]:
+    if dataset:
+        known = {result["dataset"] for result in results}
+        if not (results := [r for r in results if r["dataset"].lower() == dataset.lower()]):
+            raise BenchError(f"No result is on '{dataset}'. {suggest(dataset, known)}")
+    measured = {name for result in results for name in result["metrics"]}
+    for name in metrics:
+        if name not in measured:
+            raise BenchError(f"No result has the metric '{name}'. {suggest(name, measured)}")
+    if synthetic := sum(result["synthetic"] for result in results):
+        log.info("Left out, since synthetic data is never ranked: %d of the results.", synthetic)
+    return results

@@ -1,0 +1,1 @@
+"""Draws stored results: see docs/comparing.md."""

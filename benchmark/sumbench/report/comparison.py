@@ -1,0 +1,178 @@
+"""Two results side by side: see docs/comparing.md."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from rich import box
+from rich.console import Group
+from rich.table import Table
+
+from sumbench.api.errors import BenchError, Undefined, suggest
+from sumbench.core.results import Result, short_key
+from sumbench.report.paired import higher_is_better, pair, paired_difference
+from sumbench.report.sweep import HEADLINE
+from sumbench.report.table import UNDEFINED, format_number
+
+FORMAT = 1
+#: Each group explains the later ones: on another dataset, the folds differ as a matter of course.
+CONDITIONS = (
+    ("task", "dataset"),
+    ("protocol", "epoch", "features", "shots", "ratio", "f_rule", "ranks_against"),
+    ("extractor", "preprocessing", "k", "topics"),
+    ("data fingerprint",),
+    ("references_key",),
+)
+MAX_WINS_SHOWN = 10
+#: Values that are closer differ only by rounding.
+TIE = 1e-9
+
+Comparison = dict[str, Any]
+
+
+def compare(a: Result, b: Result, metrics: Sequence[str] = ()) -> Comparison:
+    """The document that `--json` prints. Without `metrics`, it has all that can be paired."""
+    notes = check_comparable(a, b)
+    if a["synthetic"] or b["synthetic"]:
+        notes.append("The data is SYNTHETIC, so this is not a result.")
+    if min(len(a["seeds"]), len(b["seeds"])) == 1:
+        notes.append(
+            "One seed cannot show how much a method varies from run to run, so the intervals may "
+            "be too narrow. Use --seeds 3 on both sides."
+        )
+    shared = [name for name in a["metrics"] if name in b["metrics"]]
+    compared = {}
+    for name in metrics or shared:
+        if name not in shared:
+            raise BenchError(f"The two results do not both have '{name}'. {suggest(name, shared)}")
+        try:
+            compared[name] = _compare_on(a, b, name)
+        except Undefined as reason:
+            if metrics:
+                raise BenchError(f"Cannot compare: {reason}. Choose another --metric.") from None
+            notes.append(f"Left out: {reason}.")
+    if not compared:
+        raise BenchError("The two results have no metric to pair. Run both with the same --metric.")
+    return {"format": FORMAT, "a": _side(a), "b": _side(b), "metrics": compared, "notes": notes}
+
+
+def check_comparable(a: Result, b: Result) -> list[str]:
+    """Refuse results that were tested differently. Gives a note if they only trained so."""
+    if a["comparison_key"] == b["comparison_key"]:
+        return []
+    if differences := _differences(a, b):
+        raise BenchError(
+            f"{_name(a)} and {_name(b)} cannot be compared. They differ in {differences}. "
+            "Run both under the same conditions."
+        )
+    return [
+        f"The test videos are the same, but the training videos are not: {_name(a)} is "
+        f"{_sources(a)}, and {_name(b)} is {_sources(b)}."
+    ]
+
+
+def headline(metrics: Sequence[str]) -> str:
+    return next((name for name in metrics if name in HEADLINE), metrics[0])
+
+
+def _differences(a: Result, b: Result) -> str:
+    ours, theirs = (
+        side | {"data fingerprint": side["data"][side["dataset"]]["fingerprint"]} for side in (a, b)
+    )
+    for group in CONDITIONS:
+        if names := [name for name in group if ours.get(name) != theirs.get(name)]:
+            return ", ".join(f"{n} ({ours.get(n)} against {theirs.get(n)})" for n in names)
+    if a["task"] != "video":
+        return "their data"
+    if [sorted(fold["test"]) for fold in a["folds"]] != [sorted(f["test"]) for f in b["folds"]]:
+        return f"test folds ({_folds(a)} against {_folds(b)})"
+    return ""
+
+
+def _folds(result: Result) -> str:
+    return f"{len(result['folds'])} {result['setting'] or 'external'}"
+
+
+def _sources(result: Result) -> str:
+    return f"{result['setting']} ({', '.join(result['data'])})"
+
+
+def _name(result: Result) -> str:
+    return f"{result['method']} {short_key(result)}"
+
+
+def _side(result: Result) -> dict[str, Any]:
+    return {name: result.get(name) for name in ("key", "method", "dataset", "seeds", "command")}
+
+
+def _compare_on(a: Result, b: Result, metric: str) -> dict[str, Any]:
+    ours, theirs = (side["plugins"]["metrics"][metric] for side in (a, b))
+    for part in ("version", "params", "inputs"):
+        if ours.get(part) != theirs.get(part):
+            raise Undefined(f"the results differ in {metric}'s {part}")
+    pairs, difference = pair(a, b, metric), paired_difference(a, b, metric)
+    leads = pairs.differences * (1 if higher_is_better(a, metric) else -1)
+    return {
+        "a": float(pairs.a.mean(axis=0) @ pairs.weights),
+        "b": float(pairs.b.mean(axis=0) @ pairs.weights),
+        **{name: v if math.isfinite(v) else None for name, v in difference._asdict().items()},
+        "wins": {
+            "a": int((leads > TIE).sum()),
+            "tied": int((abs(leads) <= TIE).sum()),
+            "b": int((leads < -TIE).sum()),
+        },
+        "items": pairs.items and dict(zip(pairs.items, pairs.differences.tolist(), strict=True)),
+        "higher_is_better": ours["higher_is_better"],
+        "decimals": ours["decimals"],
+    }
+
+
+def comparison_table(comparison: Comparison) -> Group:
+    """Print it on a console whose markup is off, since names come from users."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
+    table.add_column("metric", overflow="fold")
+    for heading in ("A", "B", "A - B", "95% interval", "p", "P(A\nbetter)", "wins\nA:B"):
+        table.add_column(heading, justify="right", no_wrap=True)
+    for name, row in comparison["metrics"].items():
+        endless = row["low"] is None
+        table.add_row(
+            name if row["higher_is_better"] else f"{name} (lower wins)",
+            *(format_number(row[side], row) for side in "ab"),
+            _signed(row["mean"], row),
+            UNDEFINED if endless else f"{_signed(row['low'], row)} to {_signed(row['high'], row)}",
+            UNDEFINED if endless else _p_value(row["p_value"]),
+            f"{row['probability_of_improvement']:.2f}",
+            f"{row['wins']['a']:,}:{row['wins']['b']:,}",
+        )
+    sides = [
+        f"{label.upper()}: {_name(side)}, from {side['command'] or 'bench evaluate'}"
+        for label in "ab"
+        for side in [comparison[label]]
+    ]
+    lead = headline([*comparison["metrics"]])
+    return Group(*sides, table, *_verdict(lead, comparison["metrics"][lead]), *comparison["notes"])
+
+
+def _verdict(name: str, row: Mapping[str, Any]) -> Iterator[str]:
+    sign = 1 if row["higher_is_better"] else -1
+    if row["low"] is None or row["low"] <= 0 <= row["high"]:
+        yield f"On {name}, this test cannot tell the two apart."
+    else:
+        yield f"On {name}, {'A' if sign * row['mean'] > 0 else 'B'} is better."
+    if len(items := row["items"] or {}) < 2:
+        return
+    for side, towards in (("A", sign), ("B", -sign)):
+        won = [item for item in items if towards * items[item] > TIE]
+        won.sort(key=lambda item: -abs(items[item]))
+        shown = [f"{item} ({_signed(items[item], row)})" for item in won[:MAX_WINS_SHOWN]]
+        if more := len(won) - len(shown):
+            shown.append(f"and {more:,} more in --json")
+        yield f"{side} wins on {', '.join(shown) or 'none'}."
+
+
+def _signed(value: float, style: Mapping[str, Any]) -> str:
+    return f"{value:+z.{style['decimals']}f}"
+
+
+def _p_value(value: float) -> str:
+    return "<0.001" if value < 0.001 else f"{value:.3f}"

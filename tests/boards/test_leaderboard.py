@@ -1,0 +1,161 @@
+import csv
+import io
+import re
+import subprocess
+import sys
+from html import unescape
+from statistics import fmean
+
+import pytest
+from markdown_it import MarkdownIt
+
+from sumbench.runs.store import Store
+from synthetic import write_h5
+
+
+def cells(bench, *arguments):
+    """The CSV's lines, by table, method and column."""
+    lines = csv.DictReader(io.StringIO(bench("leaderboard --format csv", *arguments).stdout))
+    tables = {}
+    for line in lines:
+        table = tables.setdefault((line["table"], line["caption"]), {})
+        table.setdefault(line["method"], {})[line["column"]] = line
+    return list(tables.values())
+
+
+@pytest.fixture
+def run(bench, tmp_path):
+    path = write_h5(tmp_path / "mine.h5", range(1, 11))
+    return lambda options: bench.result(f"run {options} --dataset", path)
+
+
+def test_only_comparable_runs_share_a_ranking(bench, run):
+    ridge, _ = run("--method ridge"), run("--method random")
+    run("--method ridge --ratio 0.3")
+    bench("run --method random --dataset demo")
+    both, alone = cells(bench, "--source mine")
+    levels = ["random frames (level)", "constant (level)", "human (level)", "position (not run)"]
+    assert list(both) == ["ridge", "random", *levels]
+    assert list(alone) == ["ridge", *levels]
+    shown = both["ridge"]["f_score"]
+    assert [float(shown[part]) for part in ("value", "low", "high")] == [
+        ridge["metrics"]["f_score"][end] for end in ("mean", "low", "high")
+    ]
+    assert [both[name]["labels"]["value"] for name in ("ridge", "random")] == ["yes", "no"]
+
+
+def test_a_metric_with_other_parameters_is_another_board(bench):
+    for penalty in (0.1, 10):
+        bench(f"run --method random --dataset digits --param probe_accuracy.penalty={penalty}")
+    assert len(cells(bench, "--source mine")) == 2
+    assert len(cells(bench, "--source mine --metric gini")) == 1
+
+
+def test_lower_may_win_and_an_undefined_metric_has_no_rank(bench):
+    (table, *_) = cells(bench, "--dataset tvsum --metric diversity")
+    ranked = [row for row in table.values() if "rank" in row]
+    values = [float(row["diversity (lower wins)"]["value"]) for row in ranked]
+    assert values == sorted(values) != values[::-1]
+    (table, *_) = cells(bench, "--dataset tvsum --metric kendall_tau")
+    assert table["constant"]["rank"]["value"] == "n/a"
+
+
+def test_the_papers_layout_puts_ratios_side_by_side(bench):
+    results = bench.results("run --method random --dataset digits --ratio 0.02 --ratio 0.2")
+    (table,) = cells(bench, "--source mine --view paper")
+    assert {column: float(line["value"]) for column, line in table["random"].items()} == {
+        f"digits, ratio {r['ratio']}": r["metrics"]["probe_accuracy"]["mean"] for r in results
+    }
+
+
+def test_the_gap_is_legacy_less_the_same_training_stopped_at_its_end(bench, run):
+    result = run("--method vasnet --protocol legacy --param epochs=6 --param hidden=8")
+    (table,) = cells(bench, "--source mine --view gap")
+    gap = table["vasnet epochs=6 hidden=8 (small)"]["gap in f_score"]
+    # The curve is logged while training, by other code than measures the predictions.
+    curves = [Store().report(cell["key"])["curves"]["test_f_score"] for cell in result["cells"]]
+    expected = fmean(max(f for _, f in curve) - curve[-1][1] for curve in curves)
+    assert expected > 0
+    assert float(gap["low"]) < float(gap["value"]) == pytest.approx(expected)
+
+
+def test_published_figures_are_never_ranked(bench):
+    tables = cells(bench, "--view published --dataset vtw")
+    assert tables[0]["HSA-RNN"]["F"]["value"] == "49.1"
+    assert not any("rank" in row for table in tables for row in table.values())
+
+
+def test_names_stay_text(bench, hostile):
+    names, folder = hostile
+
+    def output(form):
+        return bench(f"leaderboard --view ranking --format {form} --results", folder).stdout
+
+    page = MarkdownIt("commonmark").enable(["table", "strikethrough"]).render(output("md"))
+    firsts = re.findall(r"<tr>\n<td>([^<]*)</td>", page)
+    assert set(names) <= set(map(unescape, firsts))
+
+    (table,) = cells(bench, "--results", folder)
+    assert {"'=1+1", names[0], names[2]} <= set(table)
+
+    latex = output("latex")
+    assert r"a\_b \& c\textbar{}d &" in latex
+    rows = [line for line in latex.splitlines() if line.endswith(r"\\")]
+    assert len({len(re.findall(r"(?<!\\)&", row)) for row in rows}) == 1
+    assert not any(re.search(r"^[\[*]|(?<!\\)[%_]|[<>|]", row) for row in rows)
+
+    assert "[red]*x*[/red]" in output("table")
+
+
+def test_check_fails_once_a_result_changes(bench, ridge, folder, tmp_path):
+    options = ("leaderboard --results", folder(ridge), "--out", tmp_path / "board.md")
+    bench(*options)
+    bench(*options, "--check")
+    folder(ridge | {"method": "renamed"})
+    assert "out of date" in bench.error(*options, "--check")
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("--dataset tvsun", "Did you mean 'tvsum'"),
+        ("--metric fscore", "Did you mean 'f_score'"),
+        ("--source mine", "nothing to show"),
+        ("--out board.pdf", "--out takes"),
+        ("--check", "needs --out"),
+        ("--results nowhere", "not a folder"),
+    ],
+)
+def test_mistakes_are_explained(bench, options, message):
+    assert message in bench.error("leaderboard", options)
+
+
+def test_complete_runs_on_a_server_join_in(bench, run, tmp_path, monkeypatch):
+    from mlflow import MlflowClient
+
+    from sumbench.runs.tracking import COMPLETE_TAG, tracking_uri
+
+    monkeypatch.setenv("BENCH_TRACK", "true")
+    for method in ("ridge", "random", "constant", "uniform"):
+        run(f"--method {method}")
+    uri = tracking_uri(Store())
+    client = MlflowClient(uri)
+    logged = client.search_runs([client.get_experiment_by_name("sumbench").experiment_id])
+    ids = {entry.data.params["method"]: entry.info.run_id for entry in logged}
+    client.delete_tag(ids["constant"], COMPLETE_TAG)
+    client.log_dict(ids["uniform"], {"format": 1}, "result.json")
+
+    monkeypatch.setenv("BENCH_HOME", str(tmp_path / "teammate"))
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
+    monkeypatch.setattr("sumbench.boards.sources.PAGE_SIZE", 1)
+    (table,) = cells(bench, "--source mine")
+    assert [name for name, row in table.items() if "rank" in row] == ["ridge", "random"]
+
+
+def test_a_table_needs_neither_torch_nor_mlflow():
+    code = (
+        "import sys; from sumbench.cli import main;"
+        "main(['leaderboard', '--format', 'html'], standalone_mode=False);"
+        "assert not {'torch', 'mlflow'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.DEVNULL)
