@@ -1,8 +1,8 @@
-"""The public API of sumbench: all that a plugin imports."""
+"""The public API of sumbench: all that a plugin or a notebook imports."""
 
 from sumbench.api.context import Context
 from sumbench.api.data import DataFolder, Download
-from sumbench.api.errors import BenchError, Undefined
+from sumbench.api.errors import BenchError, MissingData, Undefined
 from sumbench.api.hooks import hookimpl
 from sumbench.api.images import (
     Image,
@@ -32,6 +32,7 @@ from sumbench.core.kmeans import nearest, nearest_to_centroids
 from sumbench.images.adapter import for_images
 from sumbench.images.decode import list_images
 from sumbench.images.layouts import find_folder, hold_out
+from sumbench.notebook import Results, evaluate, load_results, run
 from sumbench.video.arrays import make_video
 from sumbench.video.h5 import check_h5, find_h5, read_h5, reading_h5, standard_file
 from sumbench.video.shots import shots_from_starts
@@ -50,7 +51,9 @@ __all__ = [
     "ImageSummary",
     "Images",
     "Labels",
+    "MissingData",
     "Prediction",
+    "Results",
     "Topic",
     "Undefined",
     "Video",
@@ -61,6 +64,7 @@ __all__ = [
     "VideoSummary",
     "check_h5",
     "check_user_file",
+    "evaluate",
     "find_folder",
     "find_h5",
     "fingerprint_arrays",
@@ -70,6 +74,7 @@ __all__ = [
     "hookimpl",
     "list_images",
     "load_backbone",
+    "load_results",
     "make_video",
     "nearest",
     "nearest_to_centroids",
@@ -77,6 +82,7 @@ __all__ = [
     "read_h5",
     "reading_h5",
     "references_from_ratings",
+    "run",
     "shots_from_starts",
     "standard_file",
 ]

@@ -8,6 +8,10 @@ class BenchError(Exception):
     """Bad input. The message names the cause and the remedy, and is shown without a traceback."""
 
 
+class MissingData(BenchError):
+    """A dataset's files are not in the data folder. The message says how to get them."""
+
+
 class Undefined(Exception):
     """Raised by a metric that has no value for an item. The message is kept as the reason."""
 

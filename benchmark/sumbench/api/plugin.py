@@ -40,6 +40,8 @@ class Plugin:
     version: ClassVar[int] = 1
     #: The API that it was written for. One that does not say was written for the first.
     api_version: ClassVar[int] = 1
+    #: Parameters for `bench check`, where the defaults would be slow or need a download.
+    check_params: ClassVar[Mapping[str, Any]] = {}
 
     def __init_subclass__(cls) -> None:
         dataclass(cls, kw_only=True, eq=False)

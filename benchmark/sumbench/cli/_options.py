@@ -5,8 +5,11 @@ from pathlib import Path
 from typing import Any, TypeVar, get_args
 
 import click
+from click.shell_completion import CompletionItem
 
+from sumbench.api.plugin import Kind
 from sumbench.api.video import FRule
+from sumbench.core.registry import KINDS, Registry
 from sumbench.core.request import Device, Shots
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -16,6 +19,18 @@ PATH = click.Path(path_type=Path)
 
 def one_of(literal: Any) -> click.Choice[str]:
     return click.Choice(get_args(literal), case_sensitive=False)
+
+
+def plugin_names(*kinds: Kind) -> Callable[[click.Context, click.Parameter, str], list[Any]]:
+    """Completes the names of installed plugins, or else a path. No --plugin file is run for it."""
+
+    def complete(ctx: click.Context, option: click.Parameter, start: str) -> list[Any]:
+        registry = Registry()
+        names = {plugin.name for kind in kinds or KINDS for plugin in registry.all(kind)}
+        fitting = sorted(name for name in names if name.startswith(start))
+        return fitting or [CompletionItem(start, type="file")]
+
+    return complete
 
 
 def _pairs(ctx: click.Context, option: click.Parameter, given: tuple[str, ...]) -> dict[str, str]:
@@ -53,11 +68,20 @@ as_json = click.option("--json", "as_json", is_flag=True, help="Print JSON, one 
 
 _EVALUATION = (
     click.option(
-        "--dataset", required=True, help="A dataset's name, an h5 file or an image folder."
+        "--dataset",
+        required=True,
+        shell_complete=plugin_names("dataset"),
+        help="A dataset's name, an h5 file or an image folder.",
     ),
     click.option("--features", help="Features other than the dataset's standard ones."),
     click.option("--image-size", type=int, metavar="PIXELS", help="The side that images get."),
-    click.option("--metric", "metrics", multiple=True, help="A further metric. Repeatable."),
+    click.option(
+        "--metric",
+        "metrics",
+        multiple=True,
+        shell_complete=plugin_names("metric"),
+        help="A further metric. Repeatable.",
+    ),
     click.option(
         "--ratio",
         "ratios",

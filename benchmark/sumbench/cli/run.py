@@ -8,7 +8,12 @@ from sumbench.core.request import EpochRule, ProtocolName, Request, Setting
 
 
 @click.command("run")
-@click.option("--method", required=True, help="A method's name: see `bench list methods`.")
+@click.option(
+    "--method",
+    required=True,
+    shell_complete=options.plugin_names("method"),
+    help="A method's name: see `bench list methods`.",
+)
 @options.evaluation
 @click.option("--setting", type=options.one_of(Setting), help="[default: canonical]")
 @click.option("--protocol", type=options.one_of(ProtocolName), default="strict", show_default=True)

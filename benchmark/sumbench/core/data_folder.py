@@ -15,7 +15,7 @@ from filelock import FileLock
 from rich.progress import Progress
 
 from sumbench.api.data import DataFolder, Download
-from sumbench.api.errors import BenchError
+from sumbench.api.errors import BenchError, MissingData
 from sumbench.core.archives import is_archive, matching, unpack
 from sumbench.core.console import progress_bar
 from sumbench.core.files import check_user_file, default_data_dir, remove, write_json
@@ -52,7 +52,7 @@ class LocalData(DataFolder):
             if not target.exists():
                 raise BenchError("the download does not hold it.")
         except (BenchError, OSError, ValueError) as error:
-            raise BenchError(
+            raise MissingData(
                 f"{target} is missing, and could not be fetched from {url}: {_cause(error)}\n"
                 "To get it by hand:\n"
                 f"  1. Download {download.url} in a browser, or find a copy of {name}.\n"

@@ -38,34 +38,51 @@ class Source:
 
 
 class Registry:
-    """The plugins of the entry points `sumbench.<kind>s`, and of the given files."""
+    """The plugins of the entry points `sumbench.<kind>s`, and of the given files and classes."""
 
-    def __init__(self, files: Iterable[Path] = ()) -> None:
+    def __init__(self, files: Iterable[Path] = (), classes: Iterable[type[Plugin]] = ()) -> None:
         paths = sorted({Path(file).resolve() for file in files})
         for path in paths:
             check_user_file(path)
-        self._files = [Source(str(path), partial(_import_file, path)) for path in paths]
+        self._given = [Source(str(path), partial(_import_file, path)) for path in paths]
+        self._given += [Source(f"the class {c.__name__}", partial(_offering, c)) for c in classes]
         self._offers: dict[tuple[Kind, str], list[type[Plugin]]] = {}
         self._installed: dict[Kind, list[Source]] = {}
         #: Why a source offers nothing, by its label.
         self.broken: dict[str, str] = {}
+        self._clashes: set[str] = set()
 
     def all(self, kind: Kind) -> list[type[Plugin]]:
         plugins = self._plugins(kind, self._sources(kind))
         return sorted(plugins, key=lambda plugin: (plugin.task, plugin.name))
 
+    def named(self, name: str) -> list[type[Plugin]]:
+        """Those of any kind and task that have the name."""
+        every = [plugin for kind in KINDS for plugin in self.all(kind)]
+        if found := [plugin for plugin in every if plugin.name.lower() == name.lower()]:
+            return found
+        hint = suggest(name, {plugin.name for plugin in every})
+        raise BenchError(f"There is no plugin '{name}'. {hint}")
+
+    def given(self) -> list[type[Plugin]]:
+        """Those of the files and classes alone."""
+        return [plugin for kind in KINDS for plugin in self._plugins(kind, self._given)]
+
     def matches(self, kind: Kind, name: str, task: Task | None = None) -> dict[type[Plugin], str]:
         """Each plugin of that name, with the label of its source."""
-        sources = self._sources(kind)
-        likely = [source for source in sources if _squash(name).startswith(source.stem)]
-        for candidates in (likely, sources):
-            if found := {
+
+        def among(sources: Iterable[Source]) -> dict[type[Plugin], str]:
+            return {
                 plugin: label
-                for plugin, label in self._plugins(kind, candidates).items()
+                for plugin, label in self._plugins(kind, sources).items()
                 if plugin.name.lower() == name.lower() and task in (None, plugin.task)
-            }:
-                return found
-        return {}
+            }
+
+        sources = self._sources(kind)
+        found = among(source for source in sources if _squash(name).startswith(source.stem))
+        # A lone module may take any name, and only importing the rest shows whether that is free.
+        lone = among(source for source in sources if not source.stem)
+        return among(sources) if lone or not found or self._plugins(kind, self._given) else found
 
     def get(self, kind: Kind, name: str, task: Task | None = None) -> Any:
         found = self.matches(kind, name, task)
@@ -83,7 +100,7 @@ class Registry:
     def _sources(self, kind: Kind) -> list[Source]:
         if kind not in self._installed:
             self._installed[kind] = list(self._discover(kind))
-        return self._installed[kind] + self._files
+        return self._installed[kind] + self._given
 
     def _discover(self, kind: Kind) -> Iterator[Source]:
         for entry in entry_points(group=f"sumbench.{kind}s"):
@@ -99,7 +116,17 @@ class Registry:
                     yield Source(name, partial(importlib.import_module, name), _squash(child.name))
 
     def _plugins(self, kind: Kind, sources: Iterable[Source]) -> dict[type[Plugin], str]:
-        return {plugin: source.label for source in sources for plugin in self._offer(kind, source)}
+        found = {plugin: source.label for source in sources for plugin in self._offer(kind, source)}
+        first: dict[tuple[str, str], type[Plugin]] = {}
+        for plugin, label in found.items():
+            if (
+                other := first.setdefault((plugin.task, plugin.name.lower()), plugin)
+            ) is not plugin:
+                clash = f"The {kind} '{plugin.name}' of {label} clashes with that of {found[other]}"
+                if clash not in self._clashes:
+                    self._clashes.add(clash)
+                    log.warning("%s, so neither can be used.", clash)
+        return found
 
     def _offer(self, kind: Kind, source: Source) -> list[type[Plugin]]:
         if (kind, source.label) not in self._offers and source.label not in self.broken:
@@ -135,6 +162,13 @@ def _import_file(path: Path) -> ModuleType:
             del sys.modules[name]
             raise
     return sys.modules[name]
+
+
+def _offering(plugin: type[Plugin]) -> ModuleType:
+    """A module whose hook offers a class that has none, such as one from a notebook."""
+    module = ModuleType(plugin.__name__)
+    setattr(module, f"sumbench_{plugin.kind}s", hooks.hookimpl(lambda: [plugin]))
+    return module
 
 
 def _call_hook(module: ModuleType, kind: Kind) -> list[type[Plugin]]:

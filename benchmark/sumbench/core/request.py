@@ -122,7 +122,9 @@ class Plugins:
     def __init__(self, request: Request, workspace: Workspace | None = None) -> None:
         self.request = request
         self.workspace = workspace or Workspace()
-        self.registry = self.workspace.once(request.plugins, lambda: Registry(request.plugins))
+        self.registry = self.workspace.once(
+            request.plugins, lambda: Registry(request.plugins, self.workspace.classes)
+        )
         self._owners: set[str] = set()
 
     def device(self, method: Method) -> str:

@@ -7,18 +7,30 @@ import sys
 from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec, resolve_name
-from pathlib import Path
+from pathlib import Path, PurePath
+from types import CodeType, NoneType
+from typing import Any
 
-from sumbench.core.keys import key_of
+import numpy as np
+
+from sumbench.core.keys import fingerprint_arrays, key_of
+
+PLAIN = (int, float, str, bytes, PurePath, np.generic, NoneType)
 
 
-@cache
 def fingerprint_source(plugin: type) -> str:
     """Covers the modules of the plugin and its bases, and those that they import, at any depth.
 
     Libraries are left out: the harness, the standard library, and any other package that is in
     site-packages. Comments and layout do not count.
     """
+    in_notebook = not hasattr(sys.modules.get(plugin.__module__), "__file__")
+    live = _live_code(plugin, plugin.__module__, set()) if in_notebook else []
+    return key_of([_sources(plugin), live])
+
+
+@cache
+def _sources(plugin: type) -> list[str]:
     modules = [sys.modules.get(base.__module__) for base in plugin.__mro__]
     pending = [
         (Path(file), module.__package__ or "")
@@ -26,14 +38,13 @@ def fingerprint_source(plugin: type) -> str:
         if module and (file := getattr(module, "__file__", None)) and not _is_ours(module.__name__)
     ]
     own_packages = {package.partition(".")[0] for _, package in pending}
-    has_file = hasattr(modules[0], "__file__")
     sources: dict[Path, str] = {}
     while pending:
         path, package = pending.pop()
         if path not in sources and path.suffix == ".py":
             sources[path], imports = _read(path, package)
             pending += [found for name in imports for found in _locate(name, own_packages)]
-    return key_of([sorted(filter(None, sources.values())), [] if has_file else _bytecode(plugin)])
+    return sorted(filter(None, sources.values()))
 
 
 def _is_ours(name: str) -> bool:
@@ -74,7 +85,35 @@ def _locate(name: str, own_packages: set[str]) -> Iterator[tuple[Path, str]]:
             yield from ((file, package) for file, package in files.items() if file.is_file())
 
 
-def _bytecode(plugin: type) -> list[str]:
-    """What stands in for the source of a class from a notebook."""
-    functions = [value.__code__ for value in vars(plugin).values() if inspect.isfunction(value)]
-    return [f"{code.co_code.hex()}{code.co_consts}{code.co_names}" for code in functions]
+def _live_code(value: Any, notebook: str, seen: set[int]) -> list[str]:
+    """What stands in for a notebook's source: a class's bytecode, and the globals that it names."""
+    value = getattr(value, "__func__", getattr(value, "fget", value))
+    if isinstance(value, np.ndarray):
+        return [fingerprint_arrays(value)]
+    if isinstance(value, PLAIN):
+        return [repr(value)]
+    if id(value) in seen:
+        return []
+    seen.add(id(value))
+
+    parts: list[Any] = []
+    if isinstance(value, tuple | list):
+        parts = [*value]
+    elif isinstance(value, dict):
+        parts = [*value, *value.values()]
+    elif isinstance(value, set | frozenset):
+        parts = sorted(value, key=repr)
+    elif isinstance(value, CodeType):
+        parts = [value.co_code, *value.co_names, *value.co_consts]
+    elif inspect.isfunction(value) and value.__module__ == notebook:
+        visible = value.__globals__ | dict(inspect.getclosurevars(value).nonlocals)
+        named = [visible[name] for name in _names(value.__code__) if name in visible]
+        parts = [value.__code__, value.__defaults__, value.__kwdefaults__, *named]
+    elif inspect.isclass(value) and value.__module__ == notebook:
+        parts = [*value.__bases__, *vars(value).values()]
+    return [text for part in parts for text in _live_code(part, notebook, seen)]
+
+
+def _names(code: CodeType) -> list[str]:
+    inner = [name for part in code.co_consts if isinstance(part, CodeType) for name in _names(part)]
+    return [*code.co_names, *code.co_freevars, *inner]

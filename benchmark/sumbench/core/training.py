@@ -39,11 +39,12 @@ class Training(Context):
         device: str = "cpu",
         *,
         checkpoint: Path | None = None,
+        checkpoint_seconds: float | None = None,
         on_progress: Callable[[float], None] = lambda share: None,
     ) -> None:
         super().__init__(seed, device)
         #: Called with the number of finished epochs.
-        self.after_epoch: Callable[[int], None] = lambda epochs: None
+        self.after_epoch: Callable[[int], object] = lambda epochs: None
         self.epoch = 0
         self._step = 0
         self._within_step = self._closed = False
@@ -54,7 +55,8 @@ class Training(Context):
         self._record: dict[str, Any] = {"curves": {}, "sums": {}, "earlier_seconds": 0.0}
         self._on_progress = on_progress
         self._checkpoint = checkpoint
-        self._interval = float(os.environ.get("BENCH_CHECKPOINT_SECONDS") or CHECKPOINT_SECONDS)
+        usual = float(os.environ.get("BENCH_CHECKPOINT_SECONDS") or CHECKPOINT_SECONDS)
+        self._interval = usual if checkpoint_seconds is None else checkpoint_seconds
         self._resume = self._read_checkpoint()
         self._started = self._saved = time.perf_counter()
         self.reseed("start")

@@ -1,18 +1,21 @@
 """What the requests of one sweep share, so that plugins and data are each loaded once."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Iterable
 from typing import Any, TypeVar
 
 from sumbench.api.errors import BenchError
+from sumbench.api.plugin import Plugin
 from sumbench.core.data_folder import LocalData
 
 T = TypeVar("T")
 
 
 class Workspace:
-    def __init__(self, device: str | None = None) -> None:
+    def __init__(self, device: str | None = None, classes: Iterable[type[Plugin]] = ()) -> None:
         #: The device of the machines that compute cells, if that is not this one.
         self.device = device
+        #: Plugins that come from no file or entry point.
+        self.classes = tuple(classes)
         self._made: dict[Hashable, Any] = {}
 
     def once(self, key: Hashable, make: Callable[[], T]) -> T:

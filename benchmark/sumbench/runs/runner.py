@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from sumbench.core.request import Request
 from sumbench.core.results import Result
+from sumbench.core.workspace import Workspace
 from sumbench.runs import tracking
 from sumbench.runs.execute import compute_cells, conclude
 from sumbench.runs.store import Store
@@ -13,9 +14,11 @@ from sumbench.runs.tasks import plan
 log = logging.getLogger(__name__)
 
 
-def run(request: Request, *, track: bool = True) -> Iterator[Result]:
+def run(
+    request: Request, workspace: Workspace | None = None, *, track: bool = True
+) -> Iterator[Result]:
     """Give each ratio's result once it is stored, then log them all to MLflow."""
-    store, experiments = Store(), plan(request)
+    store, experiments = Store(), plan(request, workspace)
     compute_cells([cell for experiment in experiments for cell in experiment.cells], store)
     for experiment in experiments:
         result = conclude(experiment, store)

@@ -26,9 +26,9 @@ def plan(request: Request, workspace: Workspace | None = None) -> list[Experimen
     return PLAN[task_of(plugins)](plugins)
 
 
-def evaluate_file(path: Path, request: Request) -> list[Result]:
+def evaluate_file(path: Path, request: Request, workspace: Workspace | None = None) -> list[Result]:
     """Results for a file of predictions. The request's `method` is only their name."""
-    plugins = Plugins(request)
+    plugins = Plugins(request, workspace)
     results = EVALUATE[task_of(plugins)](path, plugins)
     return [result | {"provenance": provenance()} for result in results]
 

@@ -10,7 +10,7 @@ import h5py
 import numpy as np
 
 from sumbench.api.data import DataFolder, Download
-from sumbench.api.errors import BenchError
+from sumbench.api.errors import BenchError, MissingData
 from sumbench.api.video import FRule, Video, VideoSet
 from sumbench.core.files import check_format, check_user_file
 from sumbench.video.arrays import make_video
@@ -115,10 +115,10 @@ def find_h5(
         hint = f"\nThat folder has {dataset} with --features {' or '.join(sorted(others))}."
         try:
             if not (standard and download):
-                raise BenchError(f"{path} is missing. Add it with: bench data import FILE")
+                raise MissingData(f"{path} is missing. Add it with: bench data import FILE")
             folder.fetch(path.name, download)
-        except BenchError as error:
-            raise BenchError(f"{error}{hint if others else ''}") from None
+        except MissingData as error:
+            raise MissingData(f"{error}{hint if others else ''}") from None
     return read_h5(path, features or STANDARD_FEATURES)
 
 

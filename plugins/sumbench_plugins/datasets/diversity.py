@@ -118,7 +118,7 @@ class Diversity(sumbench.ImageDataset):
     def load(self, folder: sumbench.DataFolder, features: str | None) -> sumbench.ImageSet:
         root = sumbench.find_folder(folder, "[!.]*", "gt/rGT")
         if root is None:
-            raise sumbench.BenchError(
+            raise sumbench.MissingData(
                 f"{folder.path} holds no Diversity set, which is a folder with gt/rGT. It has no "
                 "download: get it from MediaEval's organisers, and pass its folder as --data-dir."
             )

@@ -51,7 +51,7 @@ class MrHiSum(sumbench.VideoDataset):
         elif (path := folder.path / VIDEOS_FILE).exists():
             loaded = sumbench.read_h5(path, FEATURES, layout)
         else:
-            raise sumbench.BenchError(
+            raise sumbench.MissingData(
                 f"{path} is missing. Build it as {PAGE} says, and put it there."
             )
         return replace(loaded, splits=folder.path / SPLIT_FILE)

@@ -126,6 +126,12 @@ class TaskSpecific(sumbench.ImageMethod):
     supervised = True
     uses_features = False
     dataset_defaults: ClassVar[dict[str, dict[str, Any]]] = {"digits": {"image_size": 32}}
+    # The two losses that are switched off would need GloVe.
+    check_params: ClassVar[dict[str, Any]] = {
+        "backbone": "test_resnet.random",
+        "focal_loss": False,
+        "gan_loss": False,
+    }
 
     backbone: str = param("resnet34", "A timm model.")
     freeze: bool = param(False, "Keep the backbone as it is, and train only what sits on it.")

@@ -1,6 +1,6 @@
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -20,6 +20,7 @@ class FinetuneAccuracy(sumbench.ImageMetric):
     name = "finetune_accuracy"
     random_draws = 3
     cpu_only = False
+    check_params: ClassVar[dict[str, Any]] = {"backbone": "test_resnet.random", "image_size": 32}
 
     backbone: str = param("inception_v3", "A timm model.")
     image_size: int | None = param(None, "By default the backbone's own.", low=1, high=1024)

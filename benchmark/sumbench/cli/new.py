@@ -1,0 +1,24 @@
+from pathlib import Path
+
+import click
+
+from sumbench.api.plugin import Kind, Task
+from sumbench.cli import _options as options
+
+
+@click.command("new")
+@click.argument("kind", type=options.one_of(Kind))
+@click.argument("name")
+@click.option("--task", type=options.one_of(Task), default="video", show_default=True)
+@click.option(
+    "--package", is_flag=True, help="Make it installable, with an entry point and a test."
+)
+def command(kind: Kind, name: str, task: Task, package: bool) -> None:
+    """Write a working plugin to start from, in this folder."""
+    from sumbench.scaffold import Scaffold
+
+    scaffold = Scaffold(kind, name.removesuffix(".py"), task, package)
+    path = scaffold.write(Path())
+    click.echo(f"Wrote {path}. Next:\n")
+    for step in scaffold.next_steps():
+        click.echo(f"    {step}")

@@ -1,0 +1,1 @@
+"""`bench check`: what the harness relies on in a plugin, tried on small generated data."""

@@ -1,0 +1,86 @@
+import json
+import sys
+from types import ModuleType
+
+import numpy as np
+import pytest
+
+import sumbench
+
+CELL = """
+import numpy as np
+import sumbench
+
+COLUMNS = [0]
+def pick(features):
+    return features[:, COLUMNS].sum(axis=1)
+
+class Column(sumbench.VideoMethod):
+    name = "column"
+    cpu_only = True
+    def score(self, video, context):
+        return np.array([1 + value for value in pick(video.features)])
+"""
+
+
+@pytest.fixture
+def notebook(monkeypatch):
+    """Runs cells in a module that has no file, as a kernel does."""
+    module = ModuleType("notebook_under_test")
+    monkeypatch.setitem(sys.modules, module.__name__, module)
+
+    def execute(cell):
+        exec(cell, vars(module))
+        return module
+
+    return execute
+
+
+def test_run_gives_what_the_command_prints(bench):
+    results = sumbench.run("ridge", "demo", seeds=2, params={"penalty": 3}, ratios=[0.2, 0.1])
+    printed = bench.results(
+        "run --method ridge --dataset demo --seeds 2 --param penalty=3 --ratio 0.1 --ratio 0.2"
+    )
+    assert json.loads(json.dumps(results)) == printed
+
+
+def test_frames_by_result_item_and_record():
+    results = sumbench.run("random", "demo", seeds=2) + sumbench.run("kmeans", "digits", ratio=0.05)
+    video, images = results.frame().itertuples()
+    assert video.f_score_low == results[0]["metrics"]["f_score"]["low"]
+    assert (images.method, images.ratio, np.isnan(images.f_score)) == ("kmeans", 0.05, True)
+    for by, rows in (("item", 20), ("record", 40)):
+        frame = results.frame(by).query("dataset == 'demo'")
+        assert (len(frame), frame.f_score.mean()) == (rows, pytest.approx(video.f_score))
+    assert sorted(sumbench.load_results().frame().method) == ["kmeans", "random"]
+
+
+def test_a_class_needs_no_file_and_is_run_again_only_when_its_code_changes(notebook):
+    def key(cell):
+        return sumbench.run(notebook(cell).Column, "demo")[0]["key"]
+
+    first = key(CELL)
+    assert key(CELL) == first
+    edits = ["COLUMNS.append(1)", "def pick(features): return features[:, 2]"]
+    keys = [first, *map(key, edits), key(CELL.replace("1 + value", "2 + value"))]
+    assert len(set(keys)) == 4
+
+
+def test_arrays_evaluate_as_their_file_does(bench, tmp_path):
+    from sumbench_plugins.datasets.demo import Demo
+
+    scores = {name: v.labels.importance for name, v in Demo().load(None, None).videos.items()}
+    (path := tmp_path / "s.json").write_text(json.dumps({n: s.tolist() for n, s in scores.items()}))
+    results = sumbench.evaluate(scores, "demo", name="<b>")
+    assert results[0]["metrics"] == bench.result("evaluate", path, "--dataset demo")["metrics"]
+    assert "<b>" not in results._repr_html_()
+
+
+def test_a_selection_of_images_evaluates_as_its_run_did():
+    (run,) = sumbench.run("herding", "digits", ratio=0.05)
+    assert sumbench.evaluate(run["selected"], "digits")[0]["metrics"] == run["metrics"]
+
+
+def test_a_mistyped_option_gets_a_hint():
+    with pytest.raises(sumbench.BenchError, match="Did you mean 'seeds'"):
+        sumbench.run("random", "demo", seed=3)
