@@ -1,5 +1,6 @@
 """Generated video files in the official layouts."""
 
+import json
 import zipfile
 import zlib
 
@@ -72,6 +73,23 @@ def write_ratings(path, videos=50, steps=20, users=3):
             ratings = rng.integers(1, 6, (users, steps)).repeat(15, axis=1).astype(float)
             rows[row, 0] = file.create_dataset(f"#refs#/{row}", data=ratings).ref
     return path
+
+
+def write_split(path, **parts):
+    keys = {f"{part}_keys": [f"video_{n}" for n in numbers] for part, numbers in parts.items()}
+    path.write_text(json.dumps(keys))
+
+
+def write_mrhisum(folder, reference="gt_summary"):
+    rng = np.random.default_rng(0)
+    with h5py.File(folder / "mr_hisum.h5", "w") as file:
+        for number in range(1, 9):
+            arrays = video_arrays(rng, steps=100, scorable=False)
+            group = file.create_group(f"video_{number}")
+            group["features"], group["gtscore"] = arrays["features"], arrays["gtscore"]
+            group[reference] = arrays["gtsummary"]
+            group["change_points"] = [[start, start + 4] for start in range(0, 100, 5)]
+    write_split(folder / "mr_hisum_split.json", train=[1, 2, 3, 4], val=[5, 6], test=[7, 8])
 
 
 def write_standard_files(folder, steps=20, width=8):

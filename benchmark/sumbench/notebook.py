@@ -15,6 +15,7 @@ from numpy.typing import ArrayLike
 
 from sumbench.api.errors import BenchError, suggest
 from sumbench.api.plugin import Dataset, Method, Plugin
+from sumbench.core.files import shipped
 from sumbench.core.request import FLAGS, Request
 from sumbench.core.results import Result, short_key
 from sumbench.core.workspace import Workspace
@@ -97,7 +98,7 @@ def evaluate(
 
 def load_results(source: Literal["mine", "committed", "all"] = "mine") -> Results:
     """Your finished runs, the leaderboards' results, or both."""
-    from sumbench.boards.sources import gather, shipped
+    from sumbench.boards.sources import gather
 
     if source not in (known := ("mine", "committed", "all")):
         raise BenchError(f"There is no source '{source}'. {suggest(source, known)}")

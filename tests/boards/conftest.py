@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from sumbench.boards.sources import shipped
+from sumbench.core.files import shipped
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ import h5py
 import numpy as np
 import pytest
 
-from sumbench.boards.sources import read_file, shipped
+from sumbench.boards.sources import read_file
+from sumbench.core.files import shipped
 from synthetic import write_h5
 
 

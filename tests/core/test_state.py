@@ -59,3 +59,9 @@ def test_a_fused_optimiser_of_channels_last_weights_resumes_exactly(tmp_path):
     restore(resumed, load_state(tmp_path / "state"))
     step(first), step(resumed)
     assert torch.equal(first["layer"].weight, resumed["layer"].weight)
+
+
+def test_a_saved_state_is_as_readable_as_any_other_file(tmp_path):
+    save_state(tmp_path / "state", {"a": 1})
+    (tmp_path / "other").touch()
+    assert (tmp_path / "state").stat().st_mode == (tmp_path / "other").stat().st_mode

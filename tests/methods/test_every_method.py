@@ -1,4 +1,4 @@
-"""What the harness relies on, for every registered video method."""
+"""What every built-in video method does, beyond what `bench check` asks of any plugin."""
 
 from dataclasses import replace
 from itertools import count
@@ -50,13 +50,17 @@ def test_no_method_is_left_out_as_broken():
 
 
 @each(METHODS)
-@pytest.mark.parametrize("device", DEVICES)
-@pytest.mark.parametrize("width", [1, 37])
-def test_trains_on_and_scores_videos_of_1_2_and_59_steps(plugin, width, device):
-    videos = planted_videos(1, 2, 59, width=width)
-    fitted = fit(small(plugin), videos, Training(device=device))
+@pytest.mark.gpu
+def test_on_a_gpu_it_repeats_itself_and_its_saved_weights_agree(plugin, tmp_path):
+    videos = planted_videos(1, 2, 59)
+    first, second = (fit(small(plugin), videos, Training(device="cuda")) for _ in range(2))
+    save_state(tmp_path / "weights", first.training.weights)
+    loaded = Fitted(small(plugin), Training(device="cuda"))
+    loaded.training.set_up(loaded.method, 8, load_state(tmp_path / "weights", "cuda"))
     for video in videos:
-        assert_usable(fitted.scores(video), video)
+        assert_usable(first.scores(video), video)
+        assert_same(second.scores(video), first.scores(video), "cuda")
+        assert_same(loaded.scores(video), first.scores(video), "cuda")
 
 
 @each(NETWORKS)
@@ -67,27 +71,10 @@ def test_a_blank_or_frozen_video_gets_scores_that_can_be_selected(plugin):
         assert fitted.scores(video).min() > 0
 
 
-@each(METHODS)
-@pytest.mark.parametrize("device", DEVICES)
-def test_the_same_seed_gives_the_same_scores(plugin, device):
-    first, second = (fit(small(plugin), VIDEOS, Training(3, device)) for _ in range(2))
-    assert_same(second.scores(UNSEEN), first.scores(UNSEEN), device)
-
-
 @each(NETWORKS)
 def test_another_seed_gives_other_scores(plugin):
     first, second = (fit(small(plugin), VIDEOS, Training(seed)) for seed in (3, 4))
     assert not np.allclose(first.scores(UNSEEN), second.scores(UNSEEN))
-
-
-@each(NETWORKS)
-@pytest.mark.parametrize("device", DEVICES)
-def test_scoring_between_epochs_does_not_disturb_training(plugin, device):
-    watched = Fitted(small(plugin), Training(device=device))
-    watched.training.after_epoch = lambda epochs: watched.scores(UNSEEN)
-    fit(watched.method, VIDEOS, watched.training)
-    unwatched = fit(small(plugin), VIDEOS, Training(device=device))
-    assert_same(watched.scores(UNSEEN), unwatched.scores(UNSEEN), device)
 
 
 @each(NETWORKS)
@@ -116,16 +103,6 @@ def test_a_stop_in_mid_epoch_changes_nothing(plugin, epoch, device, tmp_path, mo
     assert_same(resumed.scores(UNSEEN), whole.scores(UNSEEN), device)
     if device == "cpu":
         assert resuming.curves == whole.training.curves
-
-
-@each(METHODS)
-@pytest.mark.parametrize("device", DEVICES)
-def test_saved_weights_score_the_same_without_fit(plugin, device, tmp_path):
-    trained = fit(small(plugin), VIDEOS, Training(device=device))
-    save_state(tmp_path / "weights", trained.training.weights)
-    loaded = Fitted(small(plugin), Training(device=device))
-    loaded.training.set_up(loaded.method, 8, load_state(tmp_path / "weights", device))
-    assert_same(loaded.scores(UNSEEN), trained.scores(UNSEEN), device)
 
 
 @each(NETWORKS)

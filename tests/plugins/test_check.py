@@ -103,7 +103,12 @@ LOAD = """
 FAULTS = [
     ("VideoMethod", SCORE.format("x[1:, 0]"), "shapes and finite values", "23 scores .* 24 picks"),
     ("VideoMethod", SCORE.format("x[:, 0] * np.nan"), "shapes and finite values", "is nan"),
-    ("VideoMethod", SCORE.format("x @ x[5]"), "tiny inputs", r"IndexError.*\n.*mine.py:8: return x"),
+    (
+        "VideoMethod",
+        SCORE.format("x @ x[5]"),
+        "tiny inputs",
+        r"IndexError.*\n.*mine.py:8: return x",
+    ),
     ("VideoMethod", SCORE.format("x @ np.ones(16)"), "other feature widths", "from a constant"),
     (
         "VideoMethod",

@@ -3,6 +3,7 @@ import json
 import pytest
 from scipy import stats
 
+import sumbench
 from sumbench.runs.store import Store
 from synthetic import write_h5
 
@@ -111,8 +112,20 @@ def test_a_run_is_named_by_key_prefix_file_or_method(bench, run, tmp_path):
     assert "Did you mean 'demo'" in bench.error("compare random random --dataset dem")
 
 
+def test_the_leaderboards_stand_in_for_a_run_that_the_user_lacks(bench):
+    own = bench.result("run --method kmeans --dataset digits --ratio 0.01 --param iterations=2")
+    outcome = bench("compare kmeans stratified --json")
+    assert "'stratified' fits none of your runs" in outcome.stderr
+    comparison = json.loads(outcome.stdout)
+    committed = {result["key"]: result for result in sumbench.load_results("committed")}
+    peer = committed[comparison["b"]["key"]]
+    assert comparison["a"]["key"] == own["key"]
+    assert (peer["method"], peer["dataset"], peer["ratio"]) == ("stratified", "digits", 0.01)
+    assert bench.result("compare kmeans", peer["key"][:8]) == comparison
+
+
 def test_what_is_not_a_result_is_refused(bench, run, tmp_path):
-    assert "has no results" in bench.error("compare ridge random")
+    assert "has no results" in bench.error("compare mine yours")
     result, file = run("random"), tmp_path / "result.json"
     assert "does not exist" in bench.error("compare random", file)
     for document, message in (

@@ -70,17 +70,6 @@ def test_the_recorded_command_gives_the_same_result(bench):
     assert bench.result(*shlex.split(second["command"])[1:])["key"] == second["key"]
 
 
-@pytest.mark.parametrize(
-    "pattern", ["cells/*/predictions.*", "cells/*/weights.*", "cells/*/cell.json", "results/*"]
-)
-def test_a_damaged_store_file_is_made_again(bench, tmp_path, pattern):
-    whole = bench.result("run --method ridge --dataset demo")
-    file = next((tmp_path / "home").glob(pattern))
-    file.write_bytes(damaged := file.read_bytes()[:-9])
-    assert bench.result("run --method ridge --dataset demo")["records"] == whole["records"]
-    assert file.read_bytes() != damaged
-
-
 def test_a_cells_memory_leaves_out_what_was_held_before_it():
     import numpy as np
 

@@ -12,8 +12,10 @@ import psutil
 import pytest
 from safetensors.numpy import load_file
 
+import sumbench
 from sumbench.runs import tracking
 from sumbench.runs.store import Store
+from synthetic import write_h5
 
 RUN = "run --method sumgda --dataset demo --param epochs=2 --track"
 
@@ -68,23 +70,47 @@ def ui(port, home):
             time.sleep(0.3)
         yield [server, *server.children(recursive=True)]
     finally:
-        for process in [*server.children(recursive=True), server]:
-            process.kill()
+        if server.poll() is None:
+            stop([server, *server.children(recursive=True)])
         server.wait()
 
 
-def test_a_server_that_is_down_gets_the_result_when_it_is_back(bench, tmp_path, monkeypatch):
+def stop(processes):
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
+
+
+def test_a_server_that_stops_and_comes_back_has_each_result_once(bench, tmp_path, monkeypatch):
+    from mlflow import MlflowClient
+
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
-    outcome = bench(RUN, "--json")
-    assert "Could not log to MLflow" in outcome.stderr
+    run = "run --track --dataset", write_h5(tmp_path / "own.h5"), "--method"
 
-    with ui(port, tmp_path / "server") as processes:
+    with ui(port, tmp_path / "server") as processes, monkeypatch.context() as patch:
         sockets = [found for process in processes for found in process.net_connections()]
         assert {found.laddr.ip for found in sockets if found.status == "LISTEN"} == {"127.0.0.1"}
-        bench("run --method constant --dataset demo --track")
-        by_method = {run.data.params["method"]: run for run in logged_runs()[1]}
-    assert set(by_method) == {"sumgda", "constant"}
-    expected = json.loads(outcome.stdout)["metrics"]["f_score"]["mean"]
-    assert by_method["sumgda"].data.metrics["f_score"] == pytest.approx(expected)
+        bench(*run, "constant")
+        upload = MlflowClient.log_artifacts
+
+        def stop_and_upload(*arguments):
+            stop(processes)
+            upload(*arguments)
+
+        patch.setattr(MlflowClient, "log_artifacts", stop_and_upload)
+        assert "Could not log to MLflow" in bench(*run, "ridge").stderr
+    while_down = bench(*run, "position --json")
+    assert "Could not log to MLflow" in while_down.stderr
+
+    with ui(port, tmp_path / "server"):
+        with monkeypatch.context() as patch:
+            patch.setenv("BENCH_HOME", str(tmp_path / "a teammate"))
+            assert [result["method"] for result in sumbench.load_results()] == ["constant"]
+        bench(*run, "constant")
+        logged = sorted(logged_runs()[1], key=lambda run: run.data.params["method"])
+    assert [run.data.params["method"] for run in logged] == ["constant", "position", "ridge"]
+    assert all(tracking.COMPLETE_TAG in run.data.tags for run in logged)
+    expected = json.loads(while_down.stdout)["metrics"]["f_score"]["mean"]
+    assert logged[1].data.metrics["f_score"] == pytest.approx(expected)

@@ -2,7 +2,6 @@
 
 import json
 
-import h5py
 import numpy as np
 import pytest
 
@@ -10,7 +9,7 @@ import sumbench
 from sumbench.core.request import Plugins, Request
 from sumbench.video.judge import Judge
 from sumbench.video.library import Library
-from synthetic import edit_h5, video_arrays, write_h5
+from synthetic import edit_h5, write_h5, write_mrhisum, write_split
 
 SPIES = """
 import json, os
@@ -161,11 +160,6 @@ def test_kts_leaves_three_of_four_real_summe_videos_empty(bench, video_data):
     assert fills.count(0) == 3
 
 
-def write_split(path, **parts):
-    keys = {f"{part}_keys": [f"video_{n}" for n in numbers] for part, numbers in parts.items()}
-    path.write_text(json.dumps(keys))
-
-
 def test_vtw_has_a_fixed_split_and_its_references_budget(bench, data_dir):
     path = write_h5(data_dir / "vtw_tiny.h5", users=1)
     run = "run --method constant --dataset vtw --features tiny"
@@ -179,15 +173,7 @@ def test_vtw_has_a_fixed_split_and_its_references_budget(bench, data_dir):
 
 @pytest.mark.parametrize("reference", ["gt_summary", "gtsummary"])
 def test_mrhisum_has_its_own_layout_split_and_map(bench, data_dir, reference):
-    rng = np.random.default_rng(0)
-    with h5py.File(data_dir / "mr_hisum.h5", "w") as file:
-        for number in range(1, 9):
-            arrays = video_arrays(rng, steps=100, scorable=False)
-            group = file.create_group(f"video_{number}")
-            group["features"], group["gtscore"] = arrays["features"], arrays["gtscore"]
-            group[reference] = arrays["gtsummary"]
-            group["change_points"] = [[start, start + 4] for start in range(0, 100, 5)]
-    write_split(data_dir / "mr_hisum_split.json", train=[1, 2, 3, 4], val=[5, 6], test=[7, 8])
+    write_mrhisum(data_dir, reference)
     result = bench.result("run --method ridge --dataset mrhisum --epoch validation")
     assert {part: len(ids) for part, ids in result["folds"][0].items()} == {
         "train": 4,

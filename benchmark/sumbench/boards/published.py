@@ -3,8 +3,8 @@
 import tomllib
 from typing import Any
 
-from sumbench.boards.sources import shipped
 from sumbench.boards.table import Cell, Row, Section, Table
+from sumbench.core.files import shipped
 
 INTRODUCTION = (
     "As their authors give them. Features, splits and the choice of epoch differ from ours, and "

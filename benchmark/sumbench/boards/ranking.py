@@ -13,6 +13,13 @@ from sumbench.core.results import Result, short_key
 SETTINGS = ("canonical", "augmented", "transfer")
 VIDEO_METRICS = ("f_score", "kendall_tau", "spearman_rho")
 IMAGE_METRICS_SHOWN = 3
+FEW_EPOCHS = 5
+#: What each mark after a method's name means.
+MARKS = {
+    "(small)": "fewer epochs or a narrower network than the method's default, its paper's.",
+    "(barely trained)": f"small, and under {FEW_EPOCHS} epochs. Draw no conclusion from it.",
+    "(external)": "made outside sumbench, so its training and its choice of epoch are unknown.",
+}
 
 
 class Board(NamedTuple):
@@ -45,7 +52,17 @@ def labels(results: Sequence[Result]) -> list[str]:
     return [name if uses[name] == 1 else f"{name} {short_key(result)}" for name, result in pairs]
 
 
-def is_small(result: Result) -> bool:
+def mark_of(result: Result) -> str:
+    """One of `MARKS`, or nothing."""
+    if result["external"]:
+        return "(external)"
+    if not _is_small(result):
+        return ""
+    epochs = result["params"].get("epochs")
+    return "(barely trained)" if isinstance(epochs, int) and epochs < FEW_EPOCHS else "(small)"
+
+
+def _is_small(result: Result) -> bool:
     full_size = (result["plugins"]["method"] or {}).get("full_size", {})
     sizes = ((result["params"].get(name), full) for name, full in full_size.items())
     return any(isinstance(a, int) and isinstance(b, int) and a < b for a, b in sizes)
@@ -55,8 +72,7 @@ def _label(result: Result) -> str:
     command = result.get("command", "")
     words = shlex.split(command) if "--param" in command else []
     given = [value for flag, value in pairwise(words) if flag == "--param"]
-    marks = ["(small)"] * is_small(result) + ["(external)"] * result["external"]
-    return " ".join([result["method"], *given, *marks])
+    return " ".join(filter(None, [result["method"], *given, mark_of(result)]))
 
 
 def _usual_metrics(result: Result) -> list[str]:

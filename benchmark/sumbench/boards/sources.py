@@ -19,13 +19,6 @@ log = logging.getLogger(__name__)
 PAGE_SIZE = 1000
 
 
-def shipped(name: str) -> Path:
-    """A folder of `leaderboards/`. A wheel has a copy inside this package."""
-    package = Path(__file__).parent
-    in_wheel = package / "shipped" / name
-    return in_wheel if in_wheel.is_dir() else package.parents[2] / "leaderboards" / name
-
-
 def gather(folder: Path | None, *, mine: bool) -> list[Result]:
     """The files in `folder`, and the user's runs if `mine`. One that is in both counts once."""
     found = _files(folder) if folder else {}

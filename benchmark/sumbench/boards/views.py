@@ -8,7 +8,7 @@ from typing import Any
 
 from sumbench.api.errors import Undefined
 from sumbench.boards.conditions import dataset_label, held_fixed, variant
-from sumbench.boards.ranking import Board, is_small, labels
+from sumbench.boards.ranking import MARKS, Board, labels, mark_of
 from sumbench.boards.table import Cell, Row, Section, Table, estimate_cell
 from sumbench.boards.ties import TOP_ROWS, ties
 from sumbench.core.results import Result
@@ -16,10 +16,8 @@ from sumbench.report.paired import paired_difference
 from sumbench.report.table import UNDEFINED
 
 SUPERVISION = {True: "yes", False: "no", None: "unknown"}
-SMALL = "(small): fewer epochs or a narrower network than the method's default, its paper's."
 LONG = f"Rows below rank {TOP_ROWS} are tested only against the first."
 MAX_SPANS = 6
-EXTERNAL = "(external): made outside sumbench, so its training and its choice of epoch are unknown."
 
 
 def rankings(boards: Sequence[Board]) -> Section:
@@ -177,4 +175,5 @@ def _seconds(result: Result) -> Cell:
 
 
 def _marks(results: Sequence[Result]) -> list[str]:
-    return [SMALL] * any(map(is_small, results)) + [EXTERNAL] * any(r["external"] for r in results)
+    used = set(map(mark_of, results))
+    return [f"{mark}: {meaning}" for mark, meaning in MARKS.items() if mark in used]

@@ -15,12 +15,13 @@ from sumbench.cli._output import console
 def command(a: str, b: str, dataset: str | None, metrics: tuple[str, ...], as_json: bool) -> None:
     """Test whether one result beats another.
 
-    A and B are each a result's key or its start, a method's name, or a JSON file.
+    A and B are each a result's key or its start, a method's name, or a JSON file. A name that
+    fits none of your runs is looked up on the leaderboards.
     """
     from sumbench.report.comparison import compare, comparison_table
-    from sumbench.runs.lookup import find_result
+    from sumbench.runs.lookup import find_pair
 
-    comparison = compare(find_result(a, dataset), find_result(b, dataset), metrics)
+    comparison = compare(*find_pair(a, b, dataset), metrics)
     if as_json:
         print(json.dumps(comparison, allow_nan=False))
     else:

@@ -7,7 +7,7 @@ import click
 from sumbench.api.errors import BenchError, suggest
 from sumbench.cli import _options as options
 from sumbench.cli._output import console
-from sumbench.core.files import atomically
+from sumbench.core.files import atomically, shipped
 from sumbench.core.results import Result
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,7 @@ def command(
         raise click.UsageError("--source mine leaves --results unread. Give one of them.")
     views = views or (VIEWS if form in ("md", "html") else VIEWS[:2])
 
-    folder = None if source == "mine" else results or sources.shipped("results")
+    folder = None if source == "mine" else results or shipped("results")
     found = []
     if set(views) != {"published"}:
         found = _narrowed(sources.gather(folder, mine=source != "committed"), dataset, metrics)

@@ -47,6 +47,8 @@ class Check(NamedTuple):
     run: Callable[[Subject], object]
     #: What to change if it fails.
     advice: str
+    #: Whether later checks wait for it to pass, since they would only repeat its failure.
+    is_basic: bool = False
 
     def verdict(self, subject: Subject) -> Verdict:
         try:

@@ -66,6 +66,7 @@ EITHER_TASK = [
         load,
         "`load` must give a VideoSet of `sumbench.make_video`s, or an ImageSet. Raise "
         "`sumbench.MissingData` where the files are not there.",
+        is_basic=True,
     ),
     Check("the same content twice", same_content, "Sort file lists, and seed any generator."),
     Check("its metrics", known_metrics, "Name only metrics that `bench list metrics` shows."),

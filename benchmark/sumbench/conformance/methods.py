@@ -186,6 +186,7 @@ EITHER_TASK = [
         "the same seed",
         same_seed,
         "Draw random numbers from `context.rng`, or seed your generator with `context.seed`.",
+        is_basic=True,
     ),
     Check(
         "resume",
@@ -204,6 +205,7 @@ VIDEO_ONLY = [
         "scoring between epochs",
         scoring_between_epochs,
         "`score` runs after each epoch to choose one. It must work by then, and change no state.",
+        is_basic=True,
     ),
     Check(
         "saved weights",
@@ -216,6 +218,11 @@ GPU = Check(
     "GPU", gpu, "Move networks to `context.device`, and arrays there with `context.tensor`."
 )
 CHECKS = {
-    task: [Check("shapes and finite values", outputs, SHAPES[task]), *EITHER_TASK, *own, GPU]
+    task: [
+        Check("shapes and finite values", outputs, SHAPES[task], is_basic=True),
+        *EITHER_TASK,
+        *own,
+        GPU,
+    ]
     for task, own in (("video", VIDEO_ONLY), ("images", []))
 }

@@ -74,7 +74,7 @@ def same_value(subject: Subject) -> None:
 
 
 EITHER_TASK = [
-    Check("a finite value", has_a_value, "`measure` must give one number."),
+    Check("a finite value", has_a_value, "`measure` must give one number.", is_basic=True),
     Check(
         "tiny inputs",
         varied(sizes=(1, 2)),

@@ -41,10 +41,10 @@ def verdicts(
         features=features,
     )
     yield Check("its name", _own_name, "Give it another `name`.").verdict(subject)
-    first, *others = CHECKS[plugin.kind][plugin.task]
-    yield (basic := first.verdict(subject))
-    if basic.outcome == "passed":  # or else the others would only repeat its reason
-        yield from (check.verdict(subject) for check in others)
+    for check in CHECKS[plugin.kind][plugin.task]:
+        yield (verdict := check.verdict(subject))
+        if check.is_basic and verdict.outcome != "passed":
+            break
 
 
 def _small(plugin: type[Plugin]) -> dict[str, int]:
@@ -58,5 +58,6 @@ def _small(plugin: type[Plugin]) -> dict[str, int]:
 
 def _own_name(subject: Subject) -> None:
     plugin = subject.plugin
-    if len(sources := subject.registry.matches(plugin.kind, plugin.name, plugin.task)) > 1:
+    sources = subject.registry.matches(plugin.kind, plugin.name, plugin.task, thorough=True)
+    if len(sources) > 1:
         raise Failed(f"'{plugin.name}' comes from both {' and '.join(sources.values())}.")

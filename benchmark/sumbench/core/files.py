@@ -1,5 +1,6 @@
 """Where things are stored, and reads and writes that fail cleanly."""
 
+import errno
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ import platformdirs
 from sumbench.api.errors import BenchError
 
 MEGABYTE = 2**20
+NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
 def home() -> Path:
@@ -24,6 +26,13 @@ def home() -> Path:
 
 def default_data_dir() -> Path:
     return _folder("BENCH_DATA_DIR", "data")
+
+
+def shipped(name: str) -> Path:
+    """A folder of `leaderboards/`. A wheel has a copy inside the package."""
+    package = Path(__file__).parents[1]
+    in_wheel = package / "shipped" / name
+    return in_wheel if in_wheel.is_dir() else package.parents[1] / "leaderboards" / name
 
 
 def _folder(variable: str, default: str) -> Path:
@@ -39,8 +48,16 @@ def atomically(path: Path) -> Iterator[Path]:
     try:
         yield temporary
         temporary.replace(path)
+    except OSError as error:
+        if error.errno not in NO_ROOM:
+            raise
+        raise no_room(path, error.strerror) from None
     finally:
         remove(temporary)
+
+
+def no_room(path: Path, cause: object) -> BenchError:
+    return BenchError(f"Cannot write {path}: {cause}. Is the disk full? Make room, and try again.")
 
 
 def remove(path: Path) -> None:

@@ -36,6 +36,9 @@ class Source:
     #: For one module of a plugin package: how its plugins' names are expected to start.
     stem: str = ""
 
+    def suits(self, name: str) -> bool:
+        return _squash(name).startswith(self.stem)
+
 
 class Registry:
     """The plugins of the entry points `sumbench.<kind>s`, and of the given files and classes."""
@@ -68,7 +71,9 @@ class Registry:
         """Those of the files and classes alone."""
         return [plugin for kind in KINDS for plugin in self._plugins(kind, self._given)]
 
-    def matches(self, kind: Kind, name: str, task: Task | None = None) -> dict[type[Plugin], str]:
+    def matches(
+        self, kind: Kind, name: str, task: Task | None = None, *, thorough: bool = False
+    ) -> dict[type[Plugin], str]:
         """Each plugin of that name, with the label of its source."""
 
         def among(sources: Iterable[Source]) -> dict[type[Plugin], str]:
@@ -79,10 +84,8 @@ class Registry:
             }
 
         sources = self._sources(kind)
-        found = among(source for source in sources if _squash(name).startswith(source.stem))
-        # A lone module may take any name, and only importing the rest shows whether that is free.
-        lone = among(source for source in sources if not source.stem)
-        return among(sources) if lone or not found or self._plugins(kind, self._given) else found
+        found = among(source for source in sources if source.suits(name))
+        return among(sources) if thorough or not found or self._may_clash(kind) else found
 
     def get(self, kind: Kind, name: str, task: Task | None = None) -> Any:
         found = self.matches(kind, name, task)
@@ -96,6 +99,19 @@ class Registry:
             scope = f" for {task}" if task else ""
             raise BenchError(f"There is no {kind} '{name}'{scope}. {suggest(name, known)}{hint}")
         return next(iter(found))
+
+    def _may_clash(self, kind: Kind) -> bool:
+        """Whether a lone module's plugin is reason to import all the others, to compare names.
+
+        Methods bring torch with them, so for those its name must suit a module of a package.
+        """
+        sources = self._sources(kind)
+        lone = self._plugins(kind, (source for source in sources if not source.stem))
+        return any(
+            kind != "method" or (source.stem and source.suits(plugin.name))
+            for plugin in lone
+            for source in sources
+        )
 
     def _sources(self, kind: Kind) -> list[Source]:
         if kind not in self._installed:
@@ -119,9 +135,8 @@ class Registry:
         found = {plugin: source.label for source in sources for plugin in self._offer(kind, source)}
         first: dict[tuple[str, str], type[Plugin]] = {}
         for plugin, label in found.items():
-            if (
-                other := first.setdefault((plugin.task, plugin.name.lower()), plugin)
-            ) is not plugin:
+            other = first.setdefault((plugin.task, plugin.name.lower()), plugin)
+            if other is not plugin:
                 clash = f"The {kind} '{plugin.name}' of {label} clashes with that of {found[other]}"
                 if clash not in self._clashes:
                     self._clashes.add(clash)

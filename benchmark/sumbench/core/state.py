@@ -12,7 +12,7 @@ from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save_file
 
 from sumbench.api.errors import BenchError
-from sumbench.core.files import atomically, check_format
+from sumbench.core.files import atomically, check_format, no_room
 from sumbench.core.keys import fingerprint_arrays, key_of
 
 FORMAT = 1
@@ -83,10 +83,14 @@ def save_state(path: Path, state: Mapping[str, Any]) -> None:
     outline = json.dumps(_flatten(state, "", arrays))
     metadata = {"sumbench": str(FORMAT), "outline": outline, "check": _checksum(outline, arrays)}
     with atomically(path) as temporary:
+        # safetensors makes its files private, whatever the user's umask.
+        temporary.touch()
+        usual_mode = temporary.stat().st_mode
         try:
             save_file(arrays, temporary, metadata)
         except SafetensorError as error:
-            raise BenchError(f"Cannot write {path}: {error}. Is the disk full?") from None
+            raise no_room(path, error) from None
+        temporary.chmod(usual_mode)
 
 
 def load_state(path: Path, device: str = "cpu") -> dict[str, Any]:

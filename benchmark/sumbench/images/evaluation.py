@@ -9,11 +9,11 @@ import numpy as np
 
 from sumbench.api.errors import Undefined
 from sumbench.api.images import ImageMetric
+from sumbench.core.cache import remembered
 from sumbench.core.console import progress_bar
 from sumbench.core.params import identity_of
 from sumbench.core.results import Record, Result, Value, summarise, tabulate
 from sumbench.core.statistics import Observation, estimate
-from sumbench.images.cache import remembered
 from sumbench.images.gain import gain_over_random
 from sumbench.images.judge import Judge, Measured, Selection
 
@@ -80,7 +80,7 @@ class Evaluation:
             return self._measure(metric, [*map(draw, range(metric.random_draws))], FIRST_DRAW)
 
         setting = [self.judge.conditions, self.judge.collection.image_size]
-        return remembered([RANDOM, setting, identity_of(metric)], measure)
+        return remembered("levels", [RANDOM, setting, identity_of(metric)], measure)
 
     def _records(self, by_metric: dict[str, Runs]) -> list[Record]:
         seeds = len(next(iter(by_metric.values())))

@@ -12,8 +12,8 @@ from sumbench.core.backbones import load_backbone
 from sumbench.core.console import messages, progress_bar
 from sumbench.core.keys import fingerprint_arrays, key_of
 from sumbench.core.request import Device, choose_device
-from sumbench.images.cache import open_table
 from sumbench.images.pixels import read_pixels
+from sumbench.images.table import open_table
 
 log = logging.getLogger(__name__)
 

@@ -1,7 +1,7 @@
 """Puts selections before metrics."""
 
 from collections.abc import Callable, Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
@@ -9,12 +9,12 @@ import numpy as np
 
 from sumbench.api.errors import BenchError, Undefined
 from sumbench.api.images import Image, ImageMetric, ImageSummary
+from sumbench.core.cache import remembered
 from sumbench.core.keys import fingerprint_arrays, key_of
 from sumbench.core.params import identity_of
 from sumbench.core.request import choose_device
 from sumbench.core.results import Value, attempt
 from sumbench.core.training import Training
-from sumbench.images.cache import remembered
 from sumbench.images.collection import Collection, Streamed
 from sumbench.images.lists import read_ids
 from sumbench.images.selection import Pool
@@ -105,8 +105,10 @@ class Judge:
         if not np.ndim(given):
             return attempt(lambda: float(given))
         hits = np.asarray(given)
-        if hits.dtype != bool or hits.shape != (len(self._test),) or pool.topic:
+        if hits.dtype != bool or hits.shape != (len(self._test),):
             raise BenchError(f"{metric.name} must give a number, or a bool for each test image.")
+        if pool.topic:
+            return "test images belong to no topic"
         return hits if hits.size else "there are no test images"
 
     def _prepare(self, metric: ImageMetric, pool: Pool) -> np.ndarray | None:
@@ -118,8 +120,8 @@ class Judge:
                 self._features and collection.space.identity(),
                 fingerprint_arrays(pool.rows),
             ]
-            images = self._images[pool]
-            self._prepared[metric, pool] = remembered(identity, lambda: metric.prepare(images))
+            prepare = partial(metric.prepare, self._images[pool])
+            self._prepared[metric, pool] = remembered("levels", identity, prepare)
         return self._prepared[metric, pool]
 
 

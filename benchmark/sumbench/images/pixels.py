@@ -13,8 +13,8 @@ from sumbench.api.errors import BenchError
 from sumbench.api.images import Image, Source
 from sumbench.core.console import progress_bar
 from sumbench.core.keys import fingerprint_arrays, key_of
-from sumbench.images.cache import open_table
 from sumbench.images.decode import CorruptImage, open_image, square
+from sumbench.images.table import open_table
 
 T = TypeVar("T")
 

@@ -4,17 +4,15 @@ import logging
 import math
 from array import array
 from collections.abc import Iterator
-from contextlib import suppress
 from itertools import chain, islice, pairwise
 from typing import NamedTuple
 
 import numpy as np
 
 from sumbench.api.errors import BenchError
+from sumbench.core.cache import remembered
 from sumbench.core.console import messages, progress_bar
-from sumbench.core.files import home
-from sumbench.core.keys import fingerprint_file, key_of
-from sumbench.core.state import Damaged, load_state, save_state
+from sumbench.core.keys import fingerprint_file
 from sumbench.media.decode import VideoFile
 from sumbench.media.extractors import Extractor
 from sumbench.video.arrays import MAX_FRAMES
@@ -48,14 +46,13 @@ class Footage(NamedTuple):
 def extract(video: VideoFile, extractor: Extractor, stride: int | None) -> Footage:
     """Features of every `stride`th frame, or of two a second. They are kept for the next time."""
     recipe = [VERSION, extractor.name, extractor.fingerprint, extractor.preprocessing, stride]
-    kept = home() / "footage" / f"{key_of([fingerprint_file(video.path), recipe])}.safetensors"
-    with suppress(Damaged):
-        footage = Footage(**load_state(kept))
-        log.info("The features of %s are stored already.", video.path.name)
-        return footage
-    footage = _scan(video, extractor, stride)
-    save_state(kept, footage._asdict())
-    return footage
+    kept = remembered(
+        "footage",
+        [fingerprint_file(video.path), recipe],
+        lambda: _scan(video, extractor, stride)._asdict(),
+        if_found=f"The features of {video.path.name} are stored already.",
+    )
+    return Footage(**kept)
 
 
 def _scan(video: VideoFile, extractor: Extractor, stride: int | None) -> Footage:

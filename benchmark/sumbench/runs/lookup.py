@@ -1,13 +1,16 @@
 """Finds the result that a user names."""
 
+import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from sumbench.api.errors import BenchError, suggest
-from sumbench.core.files import check_format, read_user_json
+from sumbench.core.files import check_format, read_user_json, shipped
 from sumbench.core.results import FORMAT, Result, short_key
 from sumbench.runs.store import Store
+
+log = logging.getLogger(__name__)
 
 MAX_FILE_MB = 256
 MAX_LISTED = 20
@@ -30,10 +33,16 @@ SHAPE = {
 
 def find_result(given: str, dataset: str | None = None) -> Result:
     """The one result that a JSON file, a method's name, a key or a key's start stands for."""
-    found = find_results(given, dataset)
-    if len(found) > 1:
-        raise BenchError(f"'{given}' fits {len(found)} results. Give one key:\n{listing(found)}")
-    return found[0]
+    return _only(given, find_results(given, dataset))
+
+
+def find_pair(a: str, b: str, dataset: str | None = None) -> tuple[Result, Result]:
+    """Two results to compare. The leaderboards' results stand in for those that the user lacks.
+
+    Of several that fit one name, those that are comparable with the other side come first.
+    """
+    firsts, seconds = (_own_or_committed(given, dataset) for given in (a, b))
+    return _only(a, _comparable(firsts, seconds)), _only(b, _comparable(seconds, firsts))
 
 
 def find_results(given: str, dataset: str | None = None) -> list[Result]:
@@ -57,11 +66,9 @@ def find_results(given: str, dataset: str | None = None) -> list[Result]:
     if not found:
         hint = suggest(word, methods)
         raise BenchError(f"No result in {store.root} has the key or method '{given}'. {hint}")
-    if not dataset:
-        return found
-    path = Path(dataset.lower())  # a user's own file or folder gives its name to the results
-    if narrowed := [r for r in found if r["dataset"].lower() in (path.name, path.stem)]:
+    if narrowed := _on(dataset, found):
         return narrowed
+    assert dataset
     hint = suggest(dataset, {result["dataset"] for result in found})
     raise BenchError(f"{given} has no result on '{dataset}'. {hint}")
 
@@ -87,6 +94,41 @@ def listing(results: Sequence[Result]) -> str:
     if more := len(ordered) - len(lines):
         lines.append(f"  and {more:,} more")
     return "\n".join(lines)
+
+
+def _only(given: str, found: Sequence[Result]) -> Result:
+    if len(found) > 1:
+        raise BenchError(f"'{given}' fits {len(found)} results. Give one key:\n{listing(found)}")
+    return found[0]
+
+
+def _on(dataset: str | None, results: list[Result]) -> list[Result]:
+    if not dataset:
+        return results
+    path = Path(dataset.lower())  # a user's own file or folder gives its name to the results
+    return [result for result in results if result["dataset"].lower() in (path.name, path.stem)]
+
+
+def _comparable(results: list[Result], others: list[Result]) -> list[Result]:
+    keys = {other["comparison_key"] for other in others}
+    return [result for result in results if result["comparison_key"] in keys] or results
+
+
+def _own_or_committed(given: str, dataset: str | None) -> list[Result]:
+    try:
+        return find_results(given, dataset)
+    except BenchError:
+        word = given.lower()
+        fitting = [
+            result
+            for result in map(read_result, sorted(shipped("results").rglob("*.json")))
+            if result["method"].lower() == word
+            or (len(word) >= MIN_PREFIX and result["key"].startswith(word))
+        ]
+        if not (fitting := _on(dataset, fitting)):
+            raise
+    log.info("'%s' fits none of your runs, so it is taken from the leaderboards.", given)
+    return fitting
 
 
 def _fits(value: Any, shape: Any) -> bool:

@@ -1,16 +1,13 @@
 """What random scores, constant scores and people measure on each video."""
 
-import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from sumbench.api.video import Video, VideoMetric, VideoSummary
+from sumbench.core.cache import remembered
 from sumbench.core.console import progress_bar
-from sumbench.core.experiment import HARNESS_VERSION
-from sumbench.core.files import home, write_json
-from sumbench.core.keys import key_of
 from sumbench.core.params import identity_of
 from sumbench.core.results import Value, attempt, mean_of
 from sumbench.video.judge import Judge
@@ -33,17 +30,17 @@ def levels_of(
     draws = max(1, min(MAX_DRAWS, MAX_DRAWS_IN_ALL // len(names)))
     content = {name: judge.collection.entries[name] for name in names}
     budget = judge.collection.dataset.budget
-    rules = [HARNESS_VERSION, draws, judge.rules(), budget]
-    key = key_of([content, rules, [identity_of(metric) for metric in metrics]])
-    path = home() / "levels" / f"{key}.json"
-    try:
-        return json.loads(path.read_bytes())
-    except (FileNotFoundError, ValueError):
-        pass
+    identity = [content, draws, judge.rules(), budget, [identity_of(metric) for metric in metrics]]
+    return remembered("levels", identity, lambda: _measure(names, judge, metrics, draws))
+
+
+def _measure(
+    names: Sequence[str], judge: Judge, metrics: Sequence[VideoMetric], draws: int
+) -> dict[str, Levels]:
     levels = {}
     with progress_bar() as bar:
         for name in bar.track(names, description="Measuring random and human levels"):
-            rng = np.random.default_rng(int(content[name].footage, 16))
+            rng = np.random.default_rng(int(judge.collection.entries[name].footage, 16))
             video = judge.video(name)
             noise = (rng.random(video.n_frames, np.float32) for _ in range(draws))
             flat = np.full(len(video.picks), 0.5, np.float32)
@@ -54,10 +51,9 @@ def levels_of(
             )
             means = (_mean_values(level, metrics) for level in summaries)
             levels[name] = dict(zip(LEVELS, means, strict=True))
-            if judge.budget != budget:
+            if judge.budget != judge.collection.dataset.budget:
                 reason = "people summarized to another budget"
                 levels[name]["human"] = {metric.name: reason for metric in metrics}
-    write_json(path, levels)
     return levels
 
 

@@ -1,0 +1,28 @@
+"""What is slow to work out, kept under BENCH_HOME. Deleting or damaging it loses only time."""
+
+import logging
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from sumbench.core.experiment import HARNESS_VERSION
+from sumbench.core.files import home
+from sumbench.core.keys import key_of
+from sumbench.core.state import Damaged, load_state, save_state
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+
+def remembered(folder: str, identity: Any, compute: Callable[[], T], if_found: str = "") -> T:
+    """What `compute` gives, which must be arrays or plain values, computed once for an identity."""
+    path = home() / folder / f"{key_of([HARNESS_VERSION, identity])}.safetensors"
+    with suppress(Damaged):
+        value = load_state(path)["value"]
+        if if_found:
+            log.info("%s", if_found)
+        return value
+    value = compute()
+    if value is not None:
+        save_state(path, {"value": value})
+    return value
