@@ -18,8 +18,8 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 leaderboards: $(INSTALLED)
-	$(BOARD) --out leaderboards/README.md
-	$(BOARD) --out leaderboards/index.html
+	$(BOARD) --overwrite --out leaderboards/README.md
+	$(BOARD) --overwrite --out leaderboards/index.html
 
 check-leaderboards: $(INSTALLED)
 	$(BOARD) --out leaderboards/README.md --check

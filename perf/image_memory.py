@@ -39,7 +39,7 @@ def generated_images(count: int) -> Streamed:
     features = rng.standard_normal((count, WIDTH), np.float32)
     features[np.arange(count), labels] += 10
     features /= np.sqrt(np.vecdot(features, features))[:, None]
-    return Streamed(features=features, labels=labels, sources=[None] * count)
+    return Streamed(features=features, labels=labels, _sources=[None] * count)
 
 
 def measure(case: tuple[str, dict[str, int], int]) -> str:

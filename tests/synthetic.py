@@ -7,6 +7,10 @@ import zlib
 import h5py
 import numpy as np
 
+from sumbench.core.data_folder import LocalData
+from sumbench.images.collection import Collection
+from sumbench.images.library import Folder
+
 STANDARD = {
     "summe": range(1, 26),
     "tvsum": range(1, 51),
@@ -113,3 +117,8 @@ def write_standard_archive(folder, **options):
             archive.write(path, f"datasets/{path.name}")
             path.unlink()
     return folder / "dsnet_datasets.zip"
+
+
+def open_folder(path, *, corrupt="refuse", **options):
+    """A folder of images, as a run opens it."""
+    return Collection(Folder(corrupt=corrupt).at(path), LocalData(), name=path.name, **options)

@@ -122,6 +122,19 @@ def test_many_frames(bench):
     assert "from 1 to 10,000,000" in bench.error(f"{RUN} own.h5")
 
 
+def test_a_film_of_many_frames(bench, monkeypatch):
+    # Ten million frames would take minutes to write.
+    monkeypatch.setattr("sumbench.media.footage.MAX_FRAMES", 20)
+    write_film(Path("a.mp4"), 25, sound=False)
+    assert "over the limit of 20 frames" in bench.error(f"summarize a.mp4 --features {TINY}")
+
+
+def test_a_large_annotation_file(bench):
+    write_sparse("VOC2012/ImageSets/Main/train.txt", 256 * 2**20 + 1)
+    message = bench.error("run --method random --dataset voc2012 --features pixels --data-dir .")
+    assert "train.txt is over the limit of 256 MB" in message
+
+
 def test_a_large_knapsack(bench):
     frames = 1_000_000
     with h5py.File("own.h5", "w") as file:

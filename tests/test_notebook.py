@@ -1,3 +1,4 @@
+import functools
 import json
 import sys
 from types import ModuleType
@@ -84,3 +85,42 @@ def test_a_selection_of_images_evaluates_as_its_run_did():
 def test_a_mistyped_option_gets_a_hint():
     with pytest.raises(sumbench.BenchError, match="Did you mean 'seeds'"):
         sumbench.run("random", "demo", seed=3)
+
+
+@pytest.mark.parametrize(
+    "options", [{"params": "penalty=2"}, {"seeds": [0, 1]}, {"ratios": "15%"}, {"method": object()}]
+)
+def test_an_option_of_the_wrong_type_is_named(options):
+    with pytest.raises(sumbench.BenchError, match=f"'{next(iter(options))}' takes"):
+        sumbench.run(**{"method": "ridge", "dataset": "demo"} | options)
+
+
+def test_a_class_that_a_function_makes_is_keyed_by_what_it_captures():
+    def signed(sign):
+        @functools.cache
+        def factor():
+            return sign
+
+        class Signed(sumbench.VideoMethod):
+            name = "signed"
+            cpu_only = True
+
+            def score(self, video, context):
+                return 2 + factor() * video.features[:, 0]
+
+        return sumbench.run(Signed, "demo")[0]["metrics"]["kendall_tau"]["mean"]
+
+    assert signed(1) == pytest.approx(-signed(-1)) != 0
+
+
+def test_a_module_that_changed_after_its_import_is_refused(tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tmp_path)
+    (helper := tmp_path / "stale_helper.py").write_text(CELL)
+    hook = "@sumbench.hookimpl\ndef sumbench_methods():\n    return [Column]\n"
+    (plugin := tmp_path / "mine.py").write_text(f"from stale_helper import *\n{hook}")
+    first = sumbench.run("column", "demo", plugins=plugin)
+    helper.write_text(CELL + "# a comment")
+    assert sumbench.run("column", "demo", plugins=plugin) == first
+    helper.write_text(CELL.replace("[0]", "[1]"))
+    with pytest.raises(sumbench.BenchError, match="Restart Python"):
+        sumbench.run("column", "demo", plugins=plugin)

@@ -7,6 +7,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import fields
+from numbers import Integral, Real
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal
 
@@ -16,7 +17,7 @@ from numpy.typing import ArrayLike
 from sumbench.api.errors import BenchError, suggest
 from sumbench.api.plugin import Dataset, Method, Plugin
 from sumbench.core.files import shipped
-from sumbench.core.request import FLAGS, Request
+from sumbench.core.request import FLAGS, REPEATED, Request
 from sumbench.core.results import Result, short_key
 from sumbench.core.workspace import Workspace
 
@@ -26,7 +27,13 @@ if TYPE_CHECKING:
 PathLike = str | os.PathLike[str]
 #: What a frame says of each result, before its metrics.
 ABOUT = ("method", "dataset", "setting", "protocol", "features", "ratio", "synthetic")
-REPEATED = ("metrics", "ratios", "plugins", "extra", "unlabelled")
+#: What an option takes, if not text.
+KINDS: dict[str, tuple[Any, str]] = {
+    "seeds": (Integral, "how many seeds to run"),
+    "image_size": (Integral, "a side in pixels"),
+    "ratios": (Real, "numbers, such as 0.15"),
+    "params": (Mapping, "a dict"),
+}
 TRAINING_OPTIONS = ("seeds", "setting", "protocol", "epoch", "extra", "unlabelled", "splits")
 
 
@@ -128,6 +135,9 @@ def _request(**given: Any) -> tuple[Request, Workspace]:
         if isinstance(value, type) and issubclass(value, Plugin):
             classes.append(value)
             return getattr(value, "name", value.__name__)
+        kind, wanted = KINDS.get(name, (str | os.PathLike, "a name, a path or a plugin's class"))
+        if not isinstance(value, kind):
+            raise BenchError(f"'{name}' takes {wanted}, not {value!r}.")
         if name in ("data_dir", "splits", "plugins"):
             return Path(value).expanduser()
         if name == "ratios":

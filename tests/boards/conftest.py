@@ -8,8 +8,8 @@ from sumbench.core.files import shipped
 @pytest.fixture
 def ridge():
     """A committed TVSum result, to edit."""
-    path = min(shipped("results").glob("tvsum/ridge-*.json"))
-    return json.loads(path.read_text())
+    results = (json.loads(path.read_text()) for path in shipped("results").glob("tvsum/ridge-*"))
+    return min(results, key=lambda result: len(result["command"]))
 
 
 @pytest.fixture

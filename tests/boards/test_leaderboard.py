@@ -30,12 +30,13 @@ def run(bench, tmp_path):
 
 
 def test_only_comparable_runs_share_a_ranking(bench, run):
-    ridge, _ = run("--method ridge"), run("--method random")
+    ridge, random = run("--method ridge"), run("--method random")
     run("--method ridge --ratio 0.3")
     bench("run --method random --dataset demo")
     both, alone = cells(bench, "--source mine")
     levels = ["random frames (level)", "constant (level)", "human (level)", "position (not run)"]
-    assert list(both) == ["ridge", "random", *levels]
+    by_score = sorted((ridge, random), key=lambda result: -result["metrics"]["f_score"]["mean"])
+    assert list(both) == [*(result["method"] for result in by_score), *levels]
     assert list(alone) == ["ridge", *levels]
     shown = both["ridge"]["f_score"]
     assert [float(shown[part]) for part in ("value", "low", "high")] == [
@@ -69,9 +70,10 @@ def test_the_papers_layout_puts_ratios_side_by_side(bench):
 
 
 def test_the_gap_is_legacy_less_the_same_training_stopped_at_its_end(bench, run):
-    result = run("--method vasnet --protocol legacy --param epochs=6 --param hidden=8")
+    small = "--param epochs=6 --param hidden=8 --param lr=0.02"
+    result = run(f"--method vasnet --protocol legacy {small}")
     (table,) = cells(bench, "--source mine --view gap")
-    gap = table["vasnet epochs=6 hidden=8 (small)"]["gap in f_score"]
+    gap = table["vasnet epochs=6 hidden=8 lr=0.02 (small)"]["gap in f_score"]
     # The curve is logged while training, by other code than measures the predictions.
     curves = [Store().report(cell["key"])["curves"]["test_f_score"] for cell in result["cells"]]
     expected = fmean(max(f for _, f in curve) - curve[-1][1] for curve in curves)
@@ -113,6 +115,45 @@ def test_check_fails_once_a_result_changes(bench, ridge, folder, tmp_path):
     bench(*options, "--check")
     folder(ridge | {"method": "renamed"})
     assert "out of date" in bench.error(*options, "--check")
+    assert "--overwrite" in bench.error(*options)
+    bench(*options, "--overwrite")
+    bench(*options, "--check")
+
+
+def test_a_small_run_is_marked(bench, ridge, folder):
+    def sized(epochs):
+        method = ridge["plugins"]["method"] | {"full_size": {"epochs": 100}}
+        fields = {"method": f"e{epochs}", "key": f"{epochs:024}", "params": {"epochs": epochs}}
+        return (
+            ridge
+            | fields
+            | {"command": "bench run", "plugins": ridge["plugins"] | {"method": method}}
+        )
+
+    (table,) = cells(bench, "--results", folder(*map(sized, (4, 5, 100))))
+    assert list(table)[:3] == ["e100", "e4 (barely trained)", "e5 (small)"]
+
+
+def test_an_edited_metric_is_another_metric(bench, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    bench("new metric mine --task images")
+    run = "run --dataset digits --plugin mine.py --metric gini --metric mine --method"
+    bench(run, "kcenter")
+    (tmp_path / "mine.py").write_text((tmp_path / "mine.py").read_text() + "EDITED = True\n")
+    bench(run, "herding")
+    assert len(cells(bench, "--source mine --metric mine")) == 2
+    (table,) = cells(bench, "--source mine --metric gini --metric mine")
+    shown = [table[name].get("mine", {}).get("value") for name in ("kcenter", "herding")]
+    assert sum(map(bool, shown)) == 1
+    assert "differ in mine's code" in bench.error("compare kcenter herding --metric mine")
+    assert "code of mine" in bench.error("plot cost kcenter herding --metric mine --out a.png")
+
+
+def test_a_row_keeps_its_name_across_the_papers_layout(bench):
+    bench("run --method kcenter --dataset digits --metric gini --ratio 0.01 --ratio 0.02 --seeds 2")
+    bench("run --method kcenter --dataset digits --metric gini --ratio 0.01")
+    (table,) = cells(bench, "--source mine --view paper")
+    assert list(table) == ["kcenter seeds=1", "kcenter seeds=2", "random (level)"]
 
 
 @pytest.mark.parametrize(
@@ -149,7 +190,7 @@ def test_complete_runs_on_a_server_join_in(bench, run, tmp_path, monkeypatch):
     monkeypatch.setenv("MLFLOW_TRACKING_URI", uri)
     monkeypatch.setattr("sumbench.boards.sources.PAGE_SIZE", 1)
     (table,) = cells(bench, "--source mine")
-    assert [name for name, row in table.items() if "rank" in row] == ["ridge", "random"]
+    assert {name for name, row in table.items() if "rank" in row} == {"ridge", "random"}
 
 
 def test_a_table_needs_neither_torch_nor_mlflow():

@@ -7,6 +7,7 @@ from html import unescape
 
 import pytest
 
+from sumbench.core.files import shipped
 from synthetic import write_h5
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -35,7 +36,7 @@ def visit(bench, tmp_path):
 
     def visit(script, *options):
         page = tmp_path / "site.html"
-        bench("leaderboard --out", page, *options)
+        bench("leaderboard --overwrite --out", page, *options)
         with page.open("a") as file:
             file.write(DRIVER % script)
         flags = [*FLAGS.split(), f"--user-data-dir={tmp_path / 'profile'}"]
@@ -51,7 +52,7 @@ def visit(bench, tmp_path):
     return visit
 
 
-def test_it_sorts_filters_and_opens_a_row(visit, ridge):
+def test_it_sorts_filters_and_opens_a_row(visit, ridge, folder):
     script = """
         const column = () => texts("tbody td:nth-child(5)").map(parseFloat).filter(isFinite);
         const seen = {fits: document.documentElement.scrollWidth <= innerWidth};
@@ -64,7 +65,12 @@ def test_it_sorts_filters_and_opens_a_row(visit, ridge):
         return {...seen, command: texts("pre"), lines: shown("polyline").length,
             bands: shown("rect").length, fetched: performance.getEntriesByType("resource").length};
     """
-    seen = visit(script, "--view ranking --dataset tvsum")
+    others = [
+        json.loads(path.read_text())
+        for method in ("uniform", "vsumm", "kindred")
+        for path in shipped("results").glob(f"tvsum/{method}-*")
+    ]
+    seen = visit(script, "--view ranking --results", folder(ridge, *others))
     assert seen["up"] == sorted(seen["up"]) == seen["down"][::-1] != seen["down"]
     assert (seen["filtered"], seen["levels"], seen["nothing"]) == (["ridge"], 3, [0, 1])
     assert seen["command"] == [ridge["command"]]

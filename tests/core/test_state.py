@@ -65,3 +65,9 @@ def test_a_saved_state_is_as_readable_as_any_other_file(tmp_path):
     save_state(tmp_path / "state", {"a": 1})
     (tmp_path / "other").touch()
     assert (tmp_path / "state").stat().st_mode == (tmp_path / "other").stat().st_mode
+
+
+def test_keys_of_any_plain_kind_come_back(tmp_path):
+    state = {"counts": {(0, 1): 1.0, np.int64(3): 2.0, None: 3.0}}
+    save_state(tmp_path / "state", state)
+    assert load_state(tmp_path / "state") == state

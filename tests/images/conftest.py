@@ -44,7 +44,7 @@ def make_images():
             features=unit.astype(np.float32),
             labels=None if labels is None else np.asarray(labels),
             classes=classes,
-            sources=[None] * len(features) if sources is None else sources,
+            _sources=[None] * len(features) if sources is None else sources,
         )
 
     return make

@@ -33,6 +33,9 @@ def test_a_runs_own_selection_scores_as_the_run_did(bench, tmp_path):
         ("\ufeffid\r\n" + "\r\n".join(f'"{id}"' for id in IDS) + "\r\n\r\n", "picks.csv"),
         ("# my picks\n ./red/1.png \n\nblue\\0.png\ngreen/2.png\t\n", "picks.txt"),
         (",ID,note\n" + "".join(f'{n},{id},"a, b"\n' for n, id in enumerate(IDS)), "picks.csv"),
+        ("\n".join(IDS).encode("utf-16"), "picks.txt"),
+        ("My picks;\nrank;id\n" + "".join(f"{n};{id}\n" for n, id in enumerate(IDS)), "picks.csv"),
+        ("\tid\n" + "".join(f"{n}\t{id}\n" for n, id in enumerate(IDS)), "picks.csv"),
         (json.dumps(IDS), "picks.JSON"),
     ],
 )
@@ -48,7 +51,6 @@ def test_lists_as_people_save_them(bench, evaluate, content, name):
         ("red/1.png\n\nred/1.png", "a.txt", "line 3: 'red/1.png' repeats line 1"),
         ("0,red/1.png", "a.csv", "line 1: there are several columns"),
         ("id\n", "a.txt", "lists no image"),
-        ("red/1.png".encode("utf-16"), "a.txt", "Save it as UTF-8"),
         ('{"red/1.png": 1}', "a.json", "must be a list of ids"),
     ],
 )

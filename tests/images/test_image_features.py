@@ -9,7 +9,7 @@ from torchvision import transforms
 
 from sumbench import BenchError
 from sumbench.core.backbones import load_backbone
-from sumbench.images.library import open_folder
+from synthetic import open_folder
 
 TINY = {"features": "test_resnet.random", "image_size": 16, "device": "cpu"}
 

@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics import precision_recall_fscore_support
 
 import sumbench
+from sumbench.core.differences import gain_over_random
 from sumbench.core.training import Training
-from sumbench.images.gain import gain_over_random
 from sumbench_plugins.metrics import reference
 from sumbench_plugins.metrics.composition import ClassCoverage, ClassDistance, Gini
 from sumbench_plugins.metrics.probe import OutlierShare, ProbeAccuracy
@@ -148,12 +148,14 @@ def test_the_gain_over_items_alone_is_the_paired_interval():
     assert gain[1:] == pytest.approx(tuple(expected))
 
 
-@pytest.mark.parametrize(("seeds", "draws"), [(1, 10), (1, 3), (3, 10)])
-def test_a_method_that_is_only_random_seldom_seems_to_gain(seeds, draws):
+@pytest.mark.parametrize(
+    ("seeds", "draws", "spread"), [(1, 10, 0.2), (1, 3, 0.2), (3, 10, 0.2), (1, 10, 0), (3, 10, 0)]
+)
+def test_a_method_that_is_only_random_seems_to_gain_one_time_in_20(seeds, draws, spread):
     rng, alarms = np.random.default_rng(0), 0
-    for _ in range(400):
-        ease, luck = rng.normal(size=500), 0.2 * rng.normal(size=(seeds + draws, 1))
+    for _ in range(1000):
+        ease, luck = rng.normal(size=500), spread * rng.normal(size=(seeds + draws, 1))
         hits = 100.0 * (ease + luck + 0.3 * rng.normal(size=(seeds + draws, 500)) > 0)
         gain = gain_over_random(hits[:seeds], hits[seeds:])
         alarms += not gain.low <= 0 <= gain.high
-    assert 0.01 < alarms / 400 < 0.09
+    assert 0.025 < alarms / 1000 < (0.08 if draws > 3 else 0.11)

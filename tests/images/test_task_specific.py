@@ -9,10 +9,10 @@ from torchvision.ops import sigmoid_focal_loss
 from sumbench import BenchError
 from sumbench.core.data_folder import LocalData
 from sumbench.core.training import Training
-from sumbench.images.library import open_folder
 from sumbench.images.selection import EMBEDDING, prepare, summarise, train
 from sumbench_plugins.methods import _glove, task_specific
 from sumbench_plugins.methods.task_specific import TaskSpecific
+from synthetic import open_folder
 
 TINY = {"backbone": "test_resnet.random", "image_size": 16, "hidden": 8, "epochs": 1}
 LOSSES = ("reconstruction_loss", "gan_loss", "rotation_loss", "focal_loss")

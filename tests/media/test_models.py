@@ -87,7 +87,8 @@ def test_a_runs_weights_score_as_the_run_did(bench, tmp_path):
     name, expected = next(iter(load_state(cell / "predictions.safetensors")["scores"].items()))
     features = read_h5(Path("set.h5")).videos[name].features
     Path("result.json").write_text(json.dumps(result))
-    for given in (result["key"], key, "result.json", cell, cell / "weights.safetensors"):
+    keys = result["key"], result["key"][:8], key
+    for given in (*keys, "result.json", cell, cell / "weights.safetensors"):
         assert (scores(given, features) == expected).all()
 
     # As MLflow lays out a run's artifacts, on a machine without the store.

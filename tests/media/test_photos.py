@@ -63,6 +63,12 @@ def test_overwriting_replaces_earlier_copies_and_nothing_else(bench, album):
         *(retouched, "notes.txt", "picks.csv", "contact-sheet.jpg"),
     }
 
+    before = contents(out)
+    message = bench.error("summarize", album, QUICK, "--ratio 0.5 --overwrite --out", out)
+    assert retouched in message and "your edits" in message
+    assert contents(out) == before
+    assert bench.result("summarize", album, QUICK, "--overwrite --out", out) == second
+
 
 @pytest.mark.parametrize("out", [".", "..", "red"])
 def test_copies_never_land_among_the_originals(bench, album, out):
@@ -139,3 +145,6 @@ def test_an_earlier_summary_is_no_candidate_and_its_list_can_be_evaluated(bench,
     assert evaluated["selected"] == selected
     (tmp_path / "picks").rename(album / "picks")
     assert bench.result("summarize", album, QUICK, "--out", album / "more")["candidates"] == 30
+    Image.new("RGB", (8, 8)).save(album / "short.storyboard.jpg")
+    run = bench.result("run --method random --metric gini --dataset", album, QUICK)
+    assert (run["k"], run["composition"]["classes"]) == (3, sorted(COLOURS))

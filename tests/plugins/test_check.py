@@ -63,6 +63,7 @@ def test_every_dataset_conforms(plugin, data_dir, request):
 def test_a_dataset_without_its_files_is_skipped_and_nothing_is_fetched(bench, mirror):
     report = bench("check tvsum").stdout
     assert re.search(r"skipped +shapes.*\n.*is missing", report)
+    assert re.search("skipped +the same content twice", report)
     assert mirror.requests == []
 
 
@@ -190,6 +191,10 @@ def test_a_taken_name_is_reported_and_stops_only_a_run_that_needs_it(
         needs, spares = "--method drdsn --dataset digits", needs
     assert "comes from both" in bench.error("run --plugin", path, needs)
     assert f"'{name}' of {path} clashes" in bench("run --plugin", path, spares).stderr
+
+
+def test_a_parameter_of_no_checked_plugin_is_refused(bench):
+    assert "Did you mean 'kmeans'" in bench.error("check kmeans --param kmean.iterations=1")
 
 
 def test_a_file_that_cannot_be_loaded(bench, tmp_path):

@@ -1,5 +1,6 @@
 import json
 
+import h5py
 import pytest
 from scipy import stats
 
@@ -129,11 +130,43 @@ def test_what_is_not_a_result_is_refused(bench, run, tmp_path):
     result, file = run("random"), tmp_path / "result.json"
     assert "does not exist" in bench.error("compare random", file)
     for document, message in (
-        ([], "is not a result"),
-        (result | {"records": [{"seed": 0}]}, "'records' is missing or malformed"),
+        ([], "is not a valid result"),
+        (result | {"records": [{"seed": 0}]}, "'records.0.fold': Field required"),
+        (result | {"levels": None}, "'levels'"),
         (result | {"format": 99}, "Upgrade sumbench"),
     ):
         file.write_text(json.dumps(document))
         assert message in bench.error("compare random", file)
     Store().result(result["key"]).write_text("{")
     assert "is damaged" in bench.error("compare", result["key"], "random")
+
+
+def test_scores_from_elsewhere_are_compared_with_a_run(bench, run, tmp_path):
+    ridge = run("ridge")
+    with h5py.File(tmp_path / "own.h5") as data:
+        scores = {name: data[name]["gtscore"][()].tolist() for name in data}
+
+    def evaluated(scores):
+        (tmp_path / "theirs.json").write_text(json.dumps(scores))
+        result = bench.result(
+            "evaluate", tmp_path / "theirs.json", "--dataset", tmp_path / "own.h5"
+        )
+        (tmp_path / "result.json").write_text(json.dumps(result))
+        return result
+
+    theirs = evaluated(scores)
+    comparison = bench.result("compare", tmp_path / "result.json", "ridge")
+    sides = ([side["items"][v]["kendall_tau"] for v in scores] for side in (theirs, ridge))
+    row = comparison["metrics"]["kendall_tau"]
+    assert (row["low"], row["high"]) == pytest.approx(stats.ttest_rel(*sides).confidence_interval())
+    assert "made outside sumbench" in comparison["notes"][0]
+    evaluated({"video_1": scores["video_1"]})
+    assert "test folds" in bench.error("compare", tmp_path / "result.json", "ridge")
+
+
+def test_a_selection_from_elsewhere_is_compared_with_a_run_of_its_size(bench, tmp_path):
+    (ids := tmp_path / "ids.txt").write_text(
+        "\n".join(bench.result("run --method kcenter --dataset digits")["selected"])
+    )
+    (file := tmp_path / "a.json").write_text(bench("evaluate --dataset digits --json", ids).stdout)
+    assert bench.result("compare kcenter", file)["metrics"]["probe_accuracy"]["mean"] == 0

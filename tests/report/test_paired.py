@@ -80,8 +80,9 @@ def test_undefined_values_are_left_out_on_both_sides():
         paired_difference(a, measured([[np.nan] * 4]), "f")
 
 
-def test_no_spread_is_certain_only_where_something_was_measured_twice():
-    assert paired_difference(measured([[2]]), measured([[1]]), "f")[1:4] == (-math.inf, math.inf, 1)
+def test_no_spread_is_certain_only_where_both_sides_were_measured_twice():
+    for b in ([[1]], [[1], [1]], [[1], [1.1]]):
+        assert paired_difference(measured([[2]]), measured(b), "f")[1:4] == (-math.inf, math.inf, 1)
     assert paired_difference(measured([[2], [2]]), measured([[1], [1]]), "f") == (1, 1, 1, 0, 1)
     assert paired_difference(measured([[1, 2]]), measured([[1, 2]]), "f") == (0, 0, 0, 1, 0.5)
 

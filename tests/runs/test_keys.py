@@ -68,7 +68,7 @@ def test_no_option_is_left_out_here():
 def test_an_option_that_changes_training_changes_both_keys(option):
     (result, cells), (other_result, other_cells) = keys(), keys(option)
     assert result != other_result
-    assert cells != other_cells
+    assert cells < other_cells if "--seeds" in option else cells.isdisjoint(other_cells)
 
 
 @pytest.mark.parametrize("option", ONLY_EVALUATES_AGAIN.values())

@@ -1,3 +1,4 @@
+import json
 import os
 import shlex
 import signal
@@ -6,6 +7,8 @@ import sys
 import time
 
 import pytest
+
+from synthetic import write_h5
 
 RUN = "run --method sumgda --dataset demo --param epochs=3 --param hidden=8 --protocol legacy"
 
@@ -80,3 +83,33 @@ def test_a_cells_memory_leaves_out_what_was_held_before_it():
         added = np.ones(50 * 2**20, np.uint8)
         assert peak() == pytest.approx(50, abs=10)
     del held, added
+
+
+LATE_TORCH = """
+import sumbench
+
+class Late(sumbench.VideoMethod):
+    name = "late"
+    cpu_only = True
+
+    def setup(self, width, context):
+        import torch
+        self.weights = torch.rand(width).numpy()
+
+    def score(self, video, context):
+        return abs(video.features @ self.weights)
+
+@sumbench.hookimpl
+def sumbench_methods():
+    return [Late]
+"""
+
+
+def test_a_method_that_imports_torch_late_is_seeded_too(bench, tmp_path):
+    (plugin := tmp_path / "late.py").write_text(LATE_TORCH)
+    run = ["run", "--method", "late", "--plugin", plugin, "--dataset", write_h5(tmp_path / "a.h5")]
+    fresh = subprocess.check_output(
+        [sys.executable, "-m", "sumbench.cli", *run, "--json"],
+        env=os.environ | {"BENCH_HOME": str(tmp_path / "other")},
+    )
+    assert json.loads(fresh)["records"] == bench.result(*run)["records"]

@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 import sys
@@ -114,3 +115,12 @@ def test_a_server_that_stops_and_comes_back_has_each_result_once(bench, tmp_path
     assert all(tracking.COMPLETE_TAG in run.data.tags for run in logged)
     expected = json.loads(while_down.stdout)["metrics"]["f_score"]["mean"]
     assert logged[1].data.metrics["f_score"] == pytest.approx(expected)
+
+
+def test_a_result_whose_cells_were_deleted_is_still_logged(bench):
+    result, store = bench.result("run --method ridge --dataset demo"), Store()
+    shutil.rmtree(store.root / "cells")
+    tracking.enqueue(result["key"], store)
+    tracking.flush(store)
+    (run,) = logged_runs()[1]
+    assert tracking.COMPLETE_TAG in run.data.tags

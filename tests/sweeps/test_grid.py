@@ -75,6 +75,8 @@ def test_ways_to_write_the_same_sweep(read):
         ("settings = 3", "takes text in quotes"),
         ('methods = "constant"', "given twice"),
         ("seeds = [1, 5]", "how many seeds"),
+        ("seed = 42", "how many seeds"),
+        ("epochs = 10", "params.epochs"),
         ("seeds = true", "a whole number"),
         ("ratios = [15]", "outside (0, 1]"),
         ('device = "cuda"', "command line"),

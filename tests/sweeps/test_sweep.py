@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import subprocess
 import sys
 import time
@@ -8,6 +9,7 @@ from contextlib import ExitStack
 import psutil
 import pytest
 
+from sumbench.runs.store import Store
 from sumbench.sweeps.cluster import spread_over
 
 BENCH = [sys.executable, "-m", "sumbench.cli"]
@@ -76,6 +78,8 @@ def test_a_dry_run_shows_what_is_left_and_finished_cells_are_reused(bench, sweep
     assert "--method constant" in outcome.stdout
     assert "20 done, 0 left" in bench(*command, "--dry-run").stdout
     assert bench.results(*command)[0]["cells"][:5] == alone["cells"]
+    shutil.rmtree(Store().root / "cells")
+    assert "20 done, 0 left" in bench(*command, "--dry-run").stdout
 
 
 @pytest.mark.parametrize("where", ["", "--jobs 2"])

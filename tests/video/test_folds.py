@@ -186,3 +186,31 @@ def test_a_partial_training_set_is_reported_and_recorded(bench, data_dir):
     recorded = json.loads(outcome.stdout)["data"]["summe"]
     assert "summe has 4 of 25 videos" in outcome.stderr
     assert (recorded["videos"], recorded["of"]) == (4, 25)
+
+
+def test_a_half_precision_copy_of_double_precision_features_is_refused(bench, tmp_path):
+    features = np.random.default_rng(0).normal(size=(6, 20, 2048))
+    assert (
+        features[0].astype(np.float32).astype(np.float16) != features[0].astype(np.float16)
+    ).any()
+    own, other = (write_h5(tmp_path / name, width=2048) for name in ("own.h5", "other.h5"))
+    edit_h5(own, {"video_1/features": features[0]})
+    edit_h5(other, {"video_1/features": features[0].astype(np.float16)})
+    assert "its copy" in bench.error("run --method constant --dataset", own, "--extra", other)
+    edit_h5(other, {"video_1/features": features[0, ::-1]})
+    bench("run --method constant --dataset", own, "--extra", other)
+
+
+def test_a_file_cannot_take_the_place_of_the_dataset_that_it_is_named_after(bench, tmp_path):
+    own, extra = write_h5(tmp_path / "own.h5"), write_h5(tmp_path / "ovp.h5")
+    message = bench.error("run --method ridge --extra ovp --dataset", own, "--extra", extra)
+    assert f"{extra} has the name of ovp" in message
+
+
+def test_a_file_without_shots_or_keyframes_can_be_cut_and_validated_on(bench, tmp_path):
+    dropped = {
+        f"video_{n}/{key}": None for n in range(1, 7) for key in ("change_points", "gtsummary")
+    }
+    own = edit_h5(write_h5(tmp_path / "own.h5"), dropped)
+    result = bench.result("run --method ridge --shots uniform --epoch validation --dataset", own)
+    assert all(fold["validation"] for fold in result["folds"])

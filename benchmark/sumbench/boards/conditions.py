@@ -4,20 +4,10 @@ from typing import Any
 
 from sumbench.core.results import Result
 
-#: The fields that `comparison_key` hashes. Each task has some of them.
-CONDITIONS = (
-    *("task", "dataset", "setting", "protocol", "epoch", "features", "extractor", "preprocessing"),
-    *("shots", "ratio", "f_rule", "ranks_against", "k", "topics"),
-    *("data", "folds_key", "references_key"),
-)
 IN_WORDS = (
     *("protocol", "epoch", "extractor", "preprocessing", "shots", "ratio"),
     *("f_rule", "ranks_against", "k", "topics"),
 )
-
-
-def conditions_of(result: Result) -> dict[str, Any]:
-    return {name: result[name] for name in CONDITIONS if name in result}
 
 
 def variant(result: Result) -> str:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from sumbench.boards.conditions import variant
 from sumbench.core.keys import key_of
-from sumbench.core.results import Result, short_key
+from sumbench.core.results import Result, metric_definition, short_key
 
 SETTINGS = ("canonical", "augmented", "transfer")
 VIDEO_METRICS = ("f_score", "kendall_tau", "spearman_rho")
@@ -34,7 +34,8 @@ def boards_of(results: Iterable[Result], metrics: Sequence[str] = ()) -> list[Bo
     for result in results:
         name = (metrics or _usual_metrics(result))[0]
         if not result["synthetic"] and name in result["metrics"]:
-            groups[result["comparison_key"], name, _definition(result, name)].append(result)
+            definition = key_of(metric_definition(result, name))
+            groups[result["comparison_key"], name, definition].append(result)
 
     boards = []
     for (_, name, _), group in sorted(groups.items()):
@@ -44,12 +45,18 @@ def boards_of(results: Iterable[Result], metrics: Sequence[str] = ()) -> list[Bo
     return sorted(boards, key=_order)
 
 
-def labels(results: Sequence[Result]) -> list[str]:
-    """Each method with the parameters that its command sets, and its key if those are alike."""
-    names = [_label(result) for result in results]
-    uses = Counter(names)
-    pairs = zip(names, results, strict=True)
-    return [name if uses[name] == 1 else f"{name} {short_key(result)}" for name, result in pairs]
+def labels(boards: Sequence[Board]) -> list[list[str]]:
+    """Each row's method, with the parameters that its command sets.
+
+    Where one board has two alike, their seeds or else their keys tell them apart, on every board.
+    """
+    names = [[_label(result) for result in board.results] for board in boards]
+    for suffix in (lambda result: f"seeds={len(result['seeds'])}", short_key):
+        alike = {name for row in names for name, uses in Counter(row).items() if uses > 1}
+        for row, board in zip(names, boards, strict=True):
+            for at, result in enumerate(board.results):
+                row[at] += f" {suffix(result)}" if row[at] in alike else ""
+    return names
 
 
 def mark_of(result: Result) -> str:
@@ -80,12 +87,6 @@ def _usual_metrics(result: Result) -> list[str]:
     if result["task"] == "video":
         return [name for name in VIDEO_METRICS if name in names] or names
     return names[:IMAGE_METRICS_SHOWN]
-
-
-def _definition(result: Result, metric: str) -> str:
-    """`comparison_key` leaves metrics out, yet a probe with another penalty is another test."""
-    plugin = result["plugins"]["metrics"][metric]
-    return key_of([plugin[part] for part in ("version", "params", "inputs", "higher_is_better")])
 
 
 def _standing(result: Result, metric: str) -> tuple[bool, float, str, str]:

@@ -8,9 +8,9 @@ from pathlib import Path
 
 from sumbench.api.errors import BenchError
 from sumbench.boards.validation import validated
-from sumbench.core.files import check_format, list_files, read_user_json
-from sumbench.core.results import FORMAT, Result
-from sumbench.runs.lookup import MAX_FILE_MB
+from sumbench.core.files import list_files
+from sumbench.core.results import Result
+from sumbench.runs.lookup import read_result
 from sumbench.runs.store import Store
 from sumbench.runs.tracking import COMPLETE_TAG, EXPERIMENT, KEY_TAG, tracking_uri
 
@@ -31,10 +31,7 @@ def gather(folder: Path | None, *, mine: bool) -> list[Result]:
 
 
 def read_file(path: Path) -> Result:
-    document = read_user_json(path, MAX_FILE_MB)
-    if isinstance(document, dict):
-        check_format(path, document.get("format"), FORMAT)
-    return validated(document, path)
+    return validated(read_result(path), path)
 
 
 def _files(folder: Path) -> dict[str, Result]:
@@ -54,11 +51,13 @@ def _files(folder: Path) -> dict[str, Result]:
 
 
 def _stored(store: Store) -> Iterator[Result]:
-    for path in sorted(store.result("*").parent.glob("[!.]*.json")):
-        if result := store.load_result(path.stem):
+    for key in store.result_keys():
+        if result := store.load_result(key):
             yield result
         else:
-            log.warning("%s is damaged, so it is left out. Run its command again.", path)
+            log.warning(
+                "%s is damaged, so it is left out. Run its command again.", store.result(key)
+            )
 
 
 def _on_server(store: Store, known: Container[str]) -> Iterator[Result]:

@@ -5,33 +5,26 @@ import math
 import shlex
 from collections import Counter, defaultdict
 from statistics import fmean
-from typing import Any
-
-from pydantic import ValidationError
 
 from sumbench.api.errors import BenchError
-from sumbench.boards.conditions import conditions_of
-from sumbench.boards.schema import Document
 from sumbench.core.keys import key_of
-from sumbench.core.results import Result
+from sumbench.core.results import Result, conditions_of
+
+TOLERANCE = 1e-9
 
 
-def validated(document: Any, source: object) -> Result:
+def validated(result: Result, source: object) -> Result:
     """The result, or an error that names `source` and the first fault."""
     try:
-        Document.model_validate(document)
-        _check_identity(document)
-        _check_measures(document, document)
-        if document.get("last_epoch"):
-            _check_measures(document["last_epoch"], document)
-        return document
-    except ValidationError as error:
-        first = error.errors()[0]
-        where = ".".join(map(str, first["loc"]))
-        fault = f"'{where}': {first['msg']}" if where else "it is not a JSON object"
-    except ValueError as error:
-        fault = str(error)
-    raise BenchError(f"{source} is not a valid result: {fault}. Make it with `bench export`.")
+        _check_identity(result)
+        _check_measures(result, result)
+        if result.get("last_epoch"):
+            _check_measures(result["last_epoch"], result)
+    except ValueError as fault:
+        raise BenchError(
+            f"{source} is not a valid result: {fault}. Make it with `bench export`."
+        ) from None
+    return result
 
 
 def _check_identity(result: Result) -> None:
@@ -69,8 +62,10 @@ def _check_measures(measured: Result, result: Result) -> None:
         stated = measured["metrics"].get(name) or dict.fromkeys(("mean", "low", "high"))
         _check_equal(f"the mean {name}", stated["mean"], mean, "its records")
         low, high = stated["low"], stated["high"]
-        if mean is not None and (low is None or high is None or low > high):
-            raise ValueError(f"{name} has no proper interval")
+        if mean is not None:
+            slack = TOLERANCE * (1 + abs(mean))
+            if low is None or high is None or not low - slack <= mean <= high + slack:
+                raise ValueError(f"{name} has no proper interval")
         for item, values in by_item.items():
             of_item = measured["items"].get(item, {}).get(name)
             _check_equal(f"{item}'s {name}", of_item, fmean(values), "its records")
@@ -91,6 +86,6 @@ def _check_equal(what: str, stated: float | None, found: float | None, source: s
     if stated is None or found is None:
         agree = stated is found
     else:
-        agree = math.isclose(stated, found, rel_tol=1e-9, abs_tol=1e-9)
+        agree = math.isclose(stated, found, rel_tol=TOLERANCE, abs_tol=TOLERANCE)
     if not agree:
         raise ValueError(f"{what} is {stated}, but {source} give {found}")

@@ -11,7 +11,7 @@ from sumbench.boards.conditions import dataset_label, held_fixed, variant
 from sumbench.boards.ranking import MARKS, Board, labels, mark_of
 from sumbench.boards.table import Cell, Row, Section, Table, estimate_cell
 from sumbench.boards.ties import TOP_ROWS, ties
-from sumbench.core.results import Result
+from sumbench.core.results import Result, metric_definition
 from sumbench.report.paired import paired_difference
 from sumbench.report.table import UNDEFINED
 
@@ -54,8 +54,8 @@ def _ranking(board: Board) -> Table:
     best, metric = board.results[0], board.metrics[0]
     tied = ties([r for r in board.results if r["metrics"][metric]["mean"] is not None], metric)
     rows = []
-    for at, (name, result) in enumerate(zip(labels(board.results), board.results, strict=True)):
-        first, *others = _estimates(board, result["metrics"])
+    for at, (name, result) in enumerate(zip(*labels([board]), board.results, strict=True)):
+        first, *others = _estimates(board, _alike(board, result, result["metrics"]))
         seeds = len(result["seeds"])
         cells = [
             Cell(str(at + 1), at + 1) if at < len(tied) else Cell(UNDEFINED),
@@ -72,11 +72,9 @@ def _ranking(board: Board) -> Table:
         rows.append(Row(name, [Cell(), first, Cell(), *others, *[Cell()] * 3], is_level=True))
 
     headings = [_heading(board, name) for name in board.metrics]
-    params = _style(board, metric)["params"]
-    measure = "".join(f", {name} {value}" for name, value in params.items())
     return Table(
         _title(best),
-        f"Ranked by {metric}{measure}. Held fixed: {held_fixed(best)}.",
+        f"Ranked by {_measure(board)}. Held fixed: {held_fixed(best)}.",
         ["rank", headings[0], "tied with", *headings[1:], "seeds", "labels", "seconds"],
         rows,
         _marks(board.results) + [LONG] * (len(tied) > TOP_ROWS),
@@ -91,26 +89,30 @@ def _grid(title: str, boards: Sequence[Board]) -> Table:
     columns = [name if uses[name] == 1 else f"{name} #{at}" for at, name in enumerate(names, 1)]
 
     cells: dict[tuple[bool, str], list[Cell]] = defaultdict(lambda: [Cell()] * len(boards))
-    for at, board in enumerate(boards):
+    for at, (board, methods) in enumerate(zip(boards, labels(boards), strict=True)):
         metric = board.metrics[0]
         style = _style(board, metric)
-        for name, result in zip(labels(board.results), board.results, strict=True):
+        for name, result in zip(methods, board.results, strict=True):
             cells[False, name][at] = estimate_cell(result["metrics"][metric], style)
         for name, estimates in _levels(board).items():
             cells[True, name][at] = estimate_cell(estimates.get(metric), style)
     rows = [Row(name, row, is_level=is_level) for (is_level, name), row in sorted(cells.items())]
-    notes = [f"{name}: {held_fixed(head)}." for name, head in zip(columns, heads, strict=True)]
+    notes = [
+        f"{name}: {_measure(board)}; {held_fixed(board.results[0])}."
+        for name, board in zip(columns, boards, strict=True)
+    ]
     marks = _marks([result for board in boards for result in board.results])
     return Table(title, "Means with 95% intervals.", columns, rows, notes + marks)
 
 
 def _gap(board: Board) -> Table:
     metric, rows = board.metrics[0], []
-    for name, result in zip(labels(board.results), board.results, strict=True):
+    for name, result in zip(*labels([board]), board.results, strict=True):
         if last := result.get("last_epoch"):
             style = _style(board, metric)
             cells = [estimate_cell(side["metrics"].get(metric), style) for side in (result, last)]
-            cells += _estimates(board, {m: _added(result, m) for m in board.metrics})
+            added = {m: _added(result, m) for m in board.metrics}
+            cells += _estimates(board, _alike(board, result, added))
             rows.append(Row(name, cells, result))
     best = board.results[0]
     columns = [f"{metric}, best epoch", f"{metric}, last epoch"]
@@ -137,7 +139,7 @@ def _levels(board: Board) -> dict[str, dict[str, Any]]:
     for result in board.results:
         for level, estimates in result["levels"].items():
             name = f"{level.replace('_', ' ')} (level)"
-            levels[name] = estimates | levels[name]
+            levels[name] = _alike(board, result, estimates) | levels[name]
     # Position is learnt from the training videos, so it is a run and not a level.
     has_position = any(result["method"] == "position" for result in board.results)
     if board.results[0]["task"] == "video" and not has_position:
@@ -150,8 +152,32 @@ def _title(result: Result) -> str:
     return ", ".join([dataset_label(result), variant(result), features, result["protocol"]])
 
 
+def _first_with(board: Board, metric: str) -> Result:
+    """The row whose definition of a metric holds for its column."""
+    return next(result for result in board.results if metric in result["metrics"])
+
+
+def _alike(board: Board, result: Result, by_metric: dict[str, Any]) -> dict[str, Any]:
+    """Those of a result's figures that mean what their columns do."""
+    return {
+        name: by_metric[name]
+        for name in board.metrics
+        if name in by_metric
+        and name in result["metrics"]
+        and metric_definition(result, name) == metric_definition(_first_with(board, name), name)
+    }
+
+
 def _style(board: Board, metric: str) -> dict[str, Any]:
-    return next(r["plugins"]["metrics"][metric] for r in board.results if metric in r["metrics"])
+    return _first_with(board, metric)["plugins"]["metrics"][metric]
+
+
+def _measure(board: Board) -> str:
+    definition = metric_definition(board.results[0], board.metrics[0])
+    traits = [f"{name} {value}" for name, value in definition["params"].items()]
+    if code := definition["code"]:
+        traits.append(f"code {code[:8]}")
+    return ", ".join([board.metrics[0], *traits])
 
 
 def _heading(board: Board, metric: str) -> str:

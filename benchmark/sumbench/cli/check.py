@@ -7,7 +7,7 @@ from textwrap import indent
 import click
 from rich.text import Text
 
-from sumbench.api.errors import BenchError
+from sumbench.api.errors import BenchError, suggest
 from sumbench.cli import _options as options
 from sumbench.cli._output import console
 
@@ -36,9 +36,13 @@ def command(
     output, counts = console(sys.stdout), Counter[str]()
     with redirect_stdout(sys.stderr):
         registry, found = find(target, plugins)
+        named = {name.rpartition("."): value for name, value in params.items()}
+        names = [plugin.name for plugin in found]
+        for owner in {owner for owner, _, _ in named} - {"", *names}:
+            hint = suggest(owner, names)
+            raise BenchError(f"--param names '{owner}', which is not checked. {hint}")
         for plugin in found:
             output.print(f"{plugin.name} ({plugin.task} {plugin.kind})", style="bold")
-            named = {name.rpartition("."): value for name, value in params.items()}
             own = {key: v for (owner, _, key), v in named.items() if owner in ("", plugin.name)}
             for check, outcome, reason, advice in verdicts(
                 plugin, registry, own, data_dir=data_dir, features=features

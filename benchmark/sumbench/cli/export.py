@@ -38,7 +38,6 @@ def command(
     """
     from sumbench.boards.export import exportable, write_result
     from sumbench.boards.timelines import timelines
-    from sumbench.core.state import Damaged
     from sumbench.plots.sources import Sources
     from sumbench.runs.lookup import find_result
     from sumbench.runs.store import Store
@@ -50,6 +49,6 @@ def command(
         if with_timelines and result["task"] == "video" and "cells" in result:
             try:
                 public["timelines"] = timelines(result, Store(), sources.judge(result))
-            except (BenchError, Damaged) as error:
+            except BenchError as error:
                 raise BenchError(f"{error} Or export {run} with --no-timelines.") from None
         print(write_result(public, out))

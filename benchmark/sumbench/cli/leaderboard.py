@@ -7,7 +7,7 @@ import click
 from sumbench.api.errors import BenchError, suggest
 from sumbench.cli import _options as options
 from sumbench.cli._output import console
-from sumbench.core.files import atomically, shipped
+from sumbench.core.files import atomically, claim, shipped
 from sumbench.core.results import Result
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,8 @@ VIEWS = ("ranking", "gap", "paper", "published")
 
 @click.command("leaderboard")
 @click.option("--format", "form", type=click.Choice(FORMATS), help="[default: by --out, or table]")
-@click.option("--out", type=options.PATH, help="Write to this file, replacing it.")
+@click.option("--out", type=options.PATH, help="Write to this file.")
+@options.overwrite
 @click.option(
     "--view",
     "views",
@@ -41,6 +42,7 @@ VIEWS = ("ranking", "gap", "paper", "published")
 def command(
     form: str | None,
     out: Path | None,
+    overwrite: bool,
     views: tuple[str, ...],
     dataset: str | None,
     metrics: tuple[str, ...],
@@ -63,6 +65,8 @@ def command(
         raise click.UsageError("--check needs --out, the file to check.")
     if results and source == "mine":
         raise click.UsageError("--source mine leaves --results unread. Give one of them.")
+    if out and not check:
+        claim(out, overwrite=overwrite)
     views = views or (VIEWS if form in ("md", "html") else VIEWS[:2])
 
     folder = None if source == "mine" else results or shipped("results")
@@ -92,7 +96,7 @@ def command(
             temporary.write_bytes(text)
         log.info("Wrote %s.", out)
     elif not out.is_file() or out.read_bytes().replace(b"\r\n", b"\n") != text:
-        raise BenchError(f"{out} is out of date. Run the same command without --check.")
+        raise BenchError(f"{out} is out of date. Run this with --overwrite in place of --check.")
 
 
 def _narrowed(results: list[Result], dataset: str | None, metrics: tuple[str, ...]) -> list[Result]:

@@ -130,7 +130,7 @@ def _draw(
     overwrite: bool,
     every_match: bool = False,
 ) -> None:
-    from sumbench.media.outputs import claim
+    from sumbench.core.files import claim
     from sumbench.plots.canvas import check_suffix, save
     from sumbench.runs.lookup import find_result, find_results
 

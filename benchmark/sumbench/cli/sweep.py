@@ -60,8 +60,7 @@ def command(
         sweep = Sweep(requests, cluster.device(overrides["device"]) if scheduler else None)
 
         if dry_run:
-            lines = plan_lines(sweep.experiments, lambda key: sweep.store.cell(key).exists())
-            print(*lines, sep="\n", file=output)
+            print(*plan_lines(sweep.experiments, sweep.done()), sep="\n", file=output)
         else:
             if jobs:
                 from sumbench.sweeps.cluster import local_cluster

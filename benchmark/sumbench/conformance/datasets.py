@@ -53,7 +53,7 @@ def no_copies(subject: Subject) -> None:
 
 def scorable(subject: Subject) -> None:
     entries = _videos(subject).entries
-    lacking = {name: entry.lacks for name, entry in entries.items() if entry.lacks}
+    lacking = {name: entry.missing for name, entry in entries.items() if entry.missing}
     if len(lacking) == len(entries):
         raise Skipped("No video has both references and shots, so it is a set to train on.")
     for name, key in lacking.items():

@@ -41,10 +41,13 @@ def verdicts(
         features=features,
     )
     yield Check("its name", _own_name, "Give it another `name`.").verdict(subject)
-    for check in CHECKS[plugin.kind][plugin.task]:
+    left = list(CHECKS[plugin.kind][plugin.task])
+    while left:
+        check = left.pop(0)
         yield (verdict := check.verdict(subject))
         if check.is_basic and verdict.outcome != "passed":
             break
+    yield from (Verdict(check.name, "skipped") for check in left)
 
 
 def _small(plugin: type[Plugin]) -> dict[str, int]:

@@ -6,7 +6,7 @@ import os
 import shutil
 import uuid
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -16,6 +16,8 @@ import platformdirs
 from sumbench.api.errors import BenchError
 
 MEGABYTE = 2**20
+#: What spreadsheets put between the cells of a CSV file.
+DELIMITERS = ",;\t|"
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
 
 
@@ -54,6 +56,20 @@ def atomically(path: Path) -> Iterator[Path]:
         raise no_room(path, error.strerror) from None
     finally:
         remove(temporary)
+
+
+def claim(path: Path, *, overwrite: bool, inputs: Iterable[Path] = ()) -> None:
+    """Refuse a file that may not, or cannot, be written."""
+    if path.exists():
+        if any(path.samefile(source) for source in inputs):
+            raise BenchError(f"{path} is an input, and is never overwritten. Choose another name.")
+        if not path.is_file():
+            raise BenchError(f"{path} is there already, and is not a file. Choose another name.")
+        if not overwrite:
+            raise BenchError(f"{path} is there already. Choose another name, or pass --overwrite.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
+        raise BenchError(f"Cannot write {path}: {folder} is not a writable folder. Choose another.")
 
 
 def no_room(path: Path, cause: object) -> BenchError:
@@ -104,6 +120,16 @@ def check_user_file(path: Path, limit_mb: int | None = None) -> None:
         raise BenchError(f"{path} is a Git LFS pointer, not the data. Run `git lfs pull` there.")
     if start.startswith((b"<!doctype html", b"<html")):
         raise BenchError(f"{path} is a web page, not the data. Download it again in a browser.")
+
+
+def read_user_text(path: Path, limit_mb: int) -> str:
+    """As an editor or a spreadsheet saves it."""
+    from charset_normalizer import from_path
+
+    check_user_file(path, limit_mb)
+    if (text := from_path(path, cp_isolation=["utf_8", "utf_16", "cp1252"]).best()) is None:
+        raise BenchError(f"{path} is not a text file. Save it as text, in UTF-8.")
+    return str(text)
 
 
 def read_user_json(path: Path, limit_mb: int) -> Any:

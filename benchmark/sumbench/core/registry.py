@@ -21,6 +21,7 @@ from sumbench.api.plugin import API_VERSION, Kind, Plugin, Task
 from sumbench.core.files import check_user_file
 from sumbench.core.keys import fingerprint_file
 from sumbench.core.params import parameters
+from sumbench.core.source import refuse_stale_code
 
 log = logging.getLogger(__name__)
 
@@ -98,7 +99,9 @@ class Registry:
             hint = f" It may be in {', '.join(self.broken)}, which failed." if self.broken else ""
             scope = f" for {task}" if task else ""
             raise BenchError(f"There is no {kind} '{name}'{scope}. {suggest(name, known)}{hint}")
-        return next(iter(found))
+        (plugin,) = found
+        refuse_stale_code(plugin)
+        return plugin
 
     def _may_clash(self, kind: Kind) -> bool:
         """Whether a lone module's plugin is reason to import all the others, to compare names.

@@ -26,6 +26,8 @@ MAX_SEEDS = 1000
 SIZE_PARAMETERS = ("epochs", "hidden")
 #: These say where a run happens, not what it is.
 LOCAL_FIELDS = ("data_dir", "device")
+#: `bench run` takes these several times.
+REPEATED = ("metrics", "ratios", "plugins", "extra", "unlabelled")
 FLAGS = {"params": "param", "metrics": "metric", "ratios": "ratio", "plugins": "plugin"}
 
 

@@ -17,6 +17,12 @@ FORMAT = 1
 #: How the reason starts where a metric gave NaN or infinity.
 NOT_FINITE = "the metric gave"
 SHORT_KEY_LENGTH = 8
+#: The fields that `comparison_key` hashes. Each task has some of them.
+CONDITIONS = (
+    *("task", "dataset", "setting", "protocol", "epoch", "features", "extractor", "preprocessing"),
+    *("shots", "ratio", "f_rule", "ranks_against", "k", "topics"),
+    *("data", "folds_key", "references_key"),
+)
 
 Result = dict[str, Any]
 #: A number, or the reason that there is none.
@@ -35,6 +41,20 @@ class Record(NamedTuple):
 def short_key(result: Result) -> str:
     """Enough of the key to name the result by."""
     return result["key"][:SHORT_KEY_LENGTH]
+
+
+def conditions_of(result: Result) -> dict[str, Any]:
+    return {name: result[name] for name in CONDITIONS if name in result}
+
+
+def metric_definition(result: Result, name: str) -> dict[str, Any]:
+    """What must agree for two values of a metric to be compared, beside the conditions.
+
+    A built-in metric raises its version when its values change, so its code may be tidied.
+    """
+    plugin = result["plugins"]["metrics"][name]
+    definition = {part: plugin[part] for part in ("version", "params", "inputs")}
+    return definition | {"code": plugin.get("code") if plugin.get("third_party") else None}
 
 
 def attempt(measure: Callable[..., float], *arguments: Any) -> Value:
@@ -64,6 +84,7 @@ def describe(
     Results may be ranked together only where all `conditions` agree, as `comparison_key` shows.
     """
     conditions = {"task": dataset.task, "dataset": dataset.name} | conditions
+    assert conditions.keys() <= {*CONDITIONS}
     external = isinstance(method, str)
     return {
         "format": FORMAT,
@@ -77,11 +98,7 @@ def describe(
         "comparison_key": key_of(conditions),
         "plugins": {
             "method": None if isinstance(method, str) else _method(method, dataset),
-            "metrics": {
-                metric.name: identity_of(metric)
-                | {"higher_is_better": metric.higher_is_better, "decimals": metric.decimals}
-                for metric in metrics
-            },
+            "metrics": {metric.name: _metric(metric) for metric in metrics},
         },
     }
 
@@ -92,6 +109,12 @@ def _method(method: Method, dataset: Dataset) -> dict[str, Any]:
     defaults |= method.dataset_defaults.get(dataset.name, {})
     full_size = {name: defaults[name] for name in SIZE_PARAMETERS if name in defaults}
     return identity_of(method) | {"full_size": full_size}
+
+
+def _metric(metric: Metric) -> dict[str, Any]:
+    style = {"higher_is_better": metric.higher_is_better, "decimals": metric.decimals}
+    is_built_in = type(metric).__module__.startswith("sumbench_plugins.")
+    return identity_of(metric) | style | ({} if is_built_in else {"third_party": True})
 
 
 def tabulate(records: Sequence[Record]) -> Result:

@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import re
 import site
 import sys
 from collections.abc import Iterator
@@ -13,9 +14,13 @@ from typing import Any
 
 import numpy as np
 
+from sumbench.api.errors import BenchError
 from sumbench.core.keys import fingerprint_arrays, key_of
 
 PLAIN = (int, float, str, bytes, PurePath, np.generic, NoneType)
+
+#: The time stamp and the code of each file, when a plugin first used it.
+_first_seen: dict[Path, tuple[int, str]] = {}
 
 
 def fingerprint_source(plugin: type) -> str:
@@ -24,13 +29,40 @@ def fingerprint_source(plugin: type) -> str:
     Libraries are left out: the harness, the standard library, and any other package that is in
     site-packages. Comments and layout do not count.
     """
-    in_notebook = not hasattr(sys.modules.get(plugin.__module__), "__file__")
-    live = _live_code(plugin, plugin.__module__, set()) if in_notebook else []
-    return key_of([_sources(plugin), live])
+    return key_of([sorted(filter(None, _sources(plugin).values())), _live(plugin)])
+
+
+def imports_torch(plugin: type) -> bool:
+    """Anywhere in its code, even inside a function."""
+    written = (re.search(r"\b(import|from) torch\b", code) for code in _sources(plugin).values())
+    return any(written) or repr("torch") in _live(plugin)
+
+
+def refuse_stale_code(plugin: type) -> None:
+    """Python goes on running a module as it was imported, whatever its file says now."""
+    for path, code in _sources(plugin).items():
+        stamp = path.is_file() and path.stat().st_mtime_ns
+        first_stamp, first_code = _first_seen.setdefault(path, (stamp, code))
+        if stamp and stamp != first_stamp and _is_held(path) and _read(path)[0] != first_code:
+            raise BenchError(f"{path} has changed since it was imported. Restart Python.")
+
+
+def _is_held(path: Path) -> bool:
+    """A script or a --plugin file is run, not imported, and so has no spec."""
+    specs = (vars(module).get("__spec__") for module in [*sys.modules.values()] if module)
+    return any(spec and spec.origin == str(path) for spec in specs)
+
+
+def _live(plugin: type) -> list[str]:
+    """In a notebook, a script or a function, the same source may define different classes."""
+    module = plugin.__module__
+    has_file = hasattr(sys.modules.get(module), "__file__")
+    is_fixed = has_file and module != "__main__" and "<locals>" not in plugin.__qualname__
+    return [] if is_fixed or _is_ours(module) else _live_code(plugin, module, set())
 
 
 @cache
-def _sources(plugin: type) -> list[str]:
+def _sources(plugin: type) -> dict[Path, str]:
     modules = [sys.modules.get(base.__module__) for base in plugin.__mro__]
     pending = [
         (Path(file), module.__package__ or "")
@@ -44,14 +76,14 @@ def _sources(plugin: type) -> list[str]:
         if path not in sources and path.suffix == ".py":
             sources[path], imports = _read(path, package)
             pending += [found for name in imports for found in _locate(name, own_packages)]
-    return sorted(filter(None, sources.values()))
+    return sources
 
 
 def _is_ours(name: str) -> bool:
     return name.partition(".")[0] in {"sumbench", *sys.stdlib_module_names}
 
 
-def _read(path: Path, package: str) -> tuple[str, list[str]]:
+def _read(path: Path, package: str = "") -> tuple[str, list[str]]:
     """A module's code in a standard form, and the names that it may import."""
     try:
         tree = ast.parse(path.read_bytes())
@@ -88,6 +120,8 @@ def _locate(name: str, own_packages: set[str]) -> Iterator[tuple[Path, str]]:
 def _live_code(value: Any, notebook: str, seen: set[int]) -> list[str]:
     """What stands in for a notebook's source: a class's bytecode, and the globals that it names."""
     value = getattr(value, "__func__", getattr(value, "fget", value))
+    if hasattr(value, "cache_info"):
+        value = inspect.unwrap(value)
     if isinstance(value, np.ndarray):
         return [fingerprint_arrays(value)]
     if isinstance(value, PLAIN):

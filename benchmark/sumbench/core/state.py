@@ -128,7 +128,10 @@ def _flatten(value: Any, name: str, arrays: dict[str, np.ndarray]) -> Any:
     prefix = f"{name}." if name else ""
     if isinstance(value, Mapping):
         # As pairs, since JSON would turn an optimiser's integer keys into text.
-        pairs = [[key, _flatten(item, f"{prefix}{key}", arrays)] for key, item in value.items()]
+        pairs = [
+            [_flatten(key, name, arrays), _flatten(item, f"{prefix}{key}", arrays)]
+            for key, item in value.items()
+        ]
         return {"dict": pairs}
     if isinstance(value, list | tuple):
         items = [_flatten(item, f"{prefix}{at}", arrays) for at, item in enumerate(value)]
@@ -154,7 +157,9 @@ def _rebuild(outline: Any, arrays: Mapping[str, np.ndarray], device: str) -> Any
         case {"scalar": value, "dtype": dtype}:
             return np.dtype(dtype).type(value)
         case {"dict": pairs}:
-            return {key: _rebuild(item, arrays, device) for key, item in pairs}
+            return {
+                _rebuild(k, arrays, device): _rebuild(item, arrays, device) for k, item in pairs
+            }
         case {"list": items}:
             return [_rebuild(item, arrays, device) for item in items]
         case {"tuple": items}:

@@ -25,6 +25,13 @@ T = TypeVar("T")
 CHECKPOINT_SECONDS = 40
 
 
+def _usual_interval() -> float:
+    try:
+        return float(os.environ.get("BENCH_CHECKPOINT_SECONDS") or CHECKPOINT_SECONDS)
+    except ValueError:
+        raise BenchError("Set BENCH_CHECKPOINT_SECONDS to a plain number, such as 40.") from None
+
+
 class Training(Context):
     """The `Context` that the harness runs methods in.
 
@@ -55,8 +62,7 @@ class Training(Context):
         self._record: dict[str, Any] = {"curves": {}, "sums": {}, "earlier_seconds": 0.0}
         self._on_progress = on_progress
         self._checkpoint = checkpoint
-        usual = float(os.environ.get("BENCH_CHECKPOINT_SECONDS") or CHECKPOINT_SECONDS)
-        self._interval = usual if checkpoint_seconds is None else checkpoint_seconds
+        self._interval = _usual_interval() if checkpoint_seconds is None else checkpoint_seconds
         self._resume = self._read_checkpoint()
         self._started = self._saved = time.perf_counter()
         self.reseed("start")

@@ -25,10 +25,11 @@ log = logging.getLogger(__name__)
 class Streamed(Images):
     """Images whose pixels are read when they are asked for."""
 
-    sources: Sequence[Source | None]
+    #: Not for methods: a file's name may give away its class.
+    _sources: Sequence[Source | None]
 
     def pixels(self, rows: Sequence[int], size: int) -> np.ndarray:
-        return read_pixels([self.sources[row] for row in rows], size)
+        return read_pixels([self._sources[row] for row in rows], size)
 
     def take(self, rows: np.ndarray) -> "Streamed":
         """Those at the rising `rows`."""
@@ -38,7 +39,7 @@ class Streamed(Images):
             self,
             features=self.features[rows],
             labels=None if self.labels is None else self.labels[rows],
-            sources=[self.sources[row] for row in rows],
+            _sources=[self._sources[row] for row in rows],
         )
 
 
@@ -71,7 +72,7 @@ class Split:
             labels=None if known is None else np.array(known, np.int64),
             classes=classes,
             size=self._collection.image_size,
-            sources=[image.source for image in self.images],
+            _sources=[image.source for image in self.images],
         )
 
 

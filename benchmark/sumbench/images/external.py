@@ -66,4 +66,4 @@ def _ratio(path: Path, k: int, images: int, request: Request) -> float:
                 f"{path} lists {k:,} images, and --ratio {ratio} means {expected:,}. "
                 "Leave --ratio out."
             )
-    return request.ratios[0] if request.ratios else k / images
+    return request.ratios[0] if request.ratios else float(f"{k / images:.6g}")

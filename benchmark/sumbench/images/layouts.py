@@ -8,8 +8,9 @@ from pathlib import Path
 from sumbench.api.data import DataFolder
 from sumbench.api.errors import BenchError
 from sumbench.api.images import Image, ImageSet
+from sumbench.core.files import list_files
 from sumbench.core.keys import key_of
-from sumbench.images.decode import SUFFIXES, list_images
+from sumbench.images.decode import SUFFIXES
 
 log = logging.getLogger(__name__)
 
@@ -17,6 +18,8 @@ Note = Callable[[str], None]
 TRAIN = "train"
 #: The first of these that is there is the test split.
 TESTS = ("test", "val", "valid", "validation")
+#: What `bench summarize` writes: beside its copies of photos, and after a video's name.
+LIST, SHEET, STORYBOARD = "picks.csv", "contact-sheet.jpg", ".storyboard.jpg"
 
 
 def find_folder(folder: DataFolder, name: str, marker: str) -> Path | None:
@@ -36,12 +39,26 @@ def find_folder(folder: DataFolder, name: str, marker: str) -> Path | None:
     return None
 
 
+def own_files(folder: Path) -> list[Path]:
+    """The files at any depth, without the summaries that sumbench has put among them."""
+    files = list_files(folder)
+    summaries = {path.parent for path in files if path.name == LIST} - {folder}
+    for summary in sorted(summaries):
+        log.info("%s has a %s, so it is a summary, and is left out.", summary, LIST)
+    return [
+        path
+        for path in files
+        if summaries.isdisjoint(path.parents)
+        and not (path.name == SHEET or path.name.endswith(STORYBOARD))
+    ]
+
+
 def read_folder(path: Path, test_share: float = 0.0, note: Note = log.warning) -> ImageSet:
     """Any folder of images. An id is a path within it, and subfolders are classes.
 
     `train/` and a `test/` or `val/` beside it, in any letter case, are the splits.
     """
-    names = [file.relative_to(path) for file in list_images(path)]
+    names = [file.relative_to(path) for file in own_files(path) if file.suffix.lower() in SUFFIXES]
     if not names:
         raise BenchError(f"{path} holds no images. These are read: {' '.join(SUFFIXES)}.")
     by_top = defaultdict(list)

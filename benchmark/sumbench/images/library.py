@@ -1,7 +1,6 @@
 """Opens the image dataset that a request names, or a user's folder."""
 
 from pathlib import Path
-from typing import Any
 
 from sumbench.api.data import DataFolder
 from sumbench.api.images import ImageDataset, ImageSet
@@ -39,12 +38,6 @@ class Folder(ImageDataset):
 
     def load(self, folder: DataFolder, features: str | None) -> ImageSet:
         return read_folder(self.path, self.test_share, folder.note)
-
-
-def open_folder(path: Path, *, corrupt: str = "refuse", **options: Any) -> Collection:
-    """A user's folder. `options` are `Collection`'s `features`, `image_size` and `device`."""
-    dataset = configure(Folder, {"corrupt": corrupt}).at(path)
-    return Collection(dataset, LocalData(), name=path.resolve().name, **options)
 
 
 def names_a_folder(plugins: Plugins) -> bool:

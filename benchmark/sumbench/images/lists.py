@@ -3,16 +3,18 @@
 import csv
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 
 from sumbench.api.errors import BenchError, suggest
-from sumbench.core.files import check_user_file, read_user_json
+from sumbench.core.files import DELIMITERS, read_user_json, read_user_text
 from sumbench.images.collection import Collection
 from sumbench.images.selection import Pool
 
 MAX_LIST_MB = 64
+MAX_TITLE_LINES = 20
 HEADINGS = ("id", "ids", "selected", "file")
 RUN_LINE = "topic 0 photo rank similarity name"
 
@@ -21,7 +23,11 @@ def read_ids(path: Path, collection: Collection) -> np.ndarray:
     """The training rows that a file lists: an id a line, a CSV, a JSON list or a result."""
     row_of, first_at = collection.train.row_of, dict[int, str]()
     for place, text in ID_READERS.get(path.suffix.lower(), _lines)(path):
-        id = text if text in row_of else text.strip('"').replace("\\", "/").removeprefix("./")
+        id = (
+            text
+            if text in row_of
+            else text.strip().strip('"').replace("\\", "/").removeprefix("./")
+        )
         if id not in row_of:
             if id.startswith("#") or (not first_at and id.lower() in HEADINGS):
                 continue
@@ -77,22 +83,34 @@ def read_run(path: Path, collection: Collection, pools: Sequence[Pool]) -> dict[
 
 def _csv_ids(path: Path) -> Iterator[tuple[str, str]]:
     """Among several columns only a heading can tell: row numbers would pass for CIFAR's ids."""
-    column = None
-    for place, line in _lines(path):
-        try:
-            cells = [cell.strip() for cell in next(csv.reader([line]))]
-        except csv.Error as error:
-            raise BenchError(f"{path}, {place}: {error}. Is it the right file?") from None
-        names = [cell.lower() for cell in cells]
-        headed = [names.index(heading) for heading in HEADINGS if heading in names]
-        if column is None and headed:
-            column = headed[0]
-        elif column is None and any(cells[1:]) and not line.startswith("#"):
-            raise BenchError(
-                f"{path}, {place}: there are several columns. Head the right one 'id'."
-            )
-        else:
+    lines = list(_lines(path))
+    try:
+        start, delimiter, column = _heading(lines) or (0, ",", None)
+        for place, line in lines[start:]:
+            cells = _cells(line, delimiter)
+            if column is None and any(cells[1:]) and not line.startswith("#"):
+                raise BenchError(
+                    f"{path}, {place}: there are several columns. Head the right one 'id'."
+                )
             yield from ((place, cell) for cell in cells[column or 0 :][:1] if cell)
+    except csv.Error as error:
+        raise BenchError(f"{path} is not valid CSV: {error}. Is it the right file?") from None
+
+
+def _heading(lines: Sequence[tuple[str, str]]) -> tuple[int, str, int] | None:
+    """Where the rows start, the delimiter, and the column of ids. A title may come first."""
+    for (at, (_, line)), delimiter in product(enumerate(lines[:MAX_TITLE_LINES], 1), DELIMITERS):
+        names = [cell.lower() for cell in _cells(line, delimiter)]
+        is_split = delimiter in line or not any(other in line for other in DELIMITERS)
+        if is_split and (
+            headed := [names.index(heading) for heading in HEADINGS if heading in names]
+        ):
+            return at, delimiter, headed[0]
+    return None
+
+
+def _cells(line: str, delimiter: str) -> list[str]:
+    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter))]
 
 
 def _json_ids(path: Path) -> Iterator[tuple[str, str]]:
@@ -109,13 +127,9 @@ ID_READERS = {".csv": _csv_ids, ".json": _json_ids}
 
 
 def _run_lines(path: Path) -> Iterator[tuple[str, str]]:
-    return ((place, line) for place, line in _lines(path) if not line.startswith("#"))
+    return ((place, line) for place, line in _lines(path) if not line.lstrip().startswith("#"))
 
 
 def _lines(path: Path) -> Iterator[tuple[str, str]]:
-    check_user_file(path, MAX_LIST_MB)
-    try:
-        lines = path.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise BenchError(f"{path} is not UTF-8 text. Save it as UTF-8.") from None
-    return ((f"line {at}", line.strip()) for at, line in enumerate(lines, 1) if line.strip())
+    lines = read_user_text(path, MAX_LIST_MB).splitlines()
+    return ((f"line {at}", line) for at, line in enumerate(lines, 1) if line.strip())

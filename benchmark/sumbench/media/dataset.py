@@ -11,14 +11,13 @@ import numpy as np
 from sumbench.api.errors import BenchError
 from sumbench.api.video import Video, VideoSet
 from sumbench.core.data_folder import LocalData
-from sumbench.core.files import atomically
+from sumbench.core.files import atomically, claim
 from sumbench.core.request import Device, choose_device
 from sumbench.media.decode import VideoFile
 from sumbench.media.extractors import open_extractor
 from sumbench.media.footage import Footage, extract
 from sumbench.media.labels import capacity, check_length
 from sumbench.media.layouts import RawVideo, find_dataset
-from sumbench.media.outputs import claim
 from sumbench.media.spaces import Stream
 from sumbench.video.arrays import STANDARD_STRIDE, make_video
 from sumbench.video.h5 import FORMAT, KEYS, read_h5

@@ -10,10 +10,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-from charset_normalizer import from_path
 
 from sumbench.api.errors import BenchError
-from sumbench.core.files import check_user_file
+from sumbench.core.files import DELIMITERS, read_user_text
 from sumbench.media.clock import parse_number, parse_time
 from sumbench.media.footage import Footage
 from sumbench.media.labels import MAX_GAP, Opinions, PerFrame, check_length
@@ -22,8 +21,6 @@ log = logging.getLogger(__name__)
 
 REQUIRED = ("video", "annotator", "start", "end")
 SCORE = "score"
-DELIMITERS = ",;\t|"
-ENCODINGS = ["utf_8", "utf_16", "cp1252"]
 MAX_MB = 50
 MAX_ANNOTATORS = 200
 #: One and a quarter, or over a thousand?
@@ -77,11 +74,8 @@ class Spans(Opinions):
 
 
 def read_spans(path: Path) -> list[Span]:
-    check_user_file(path, MAX_MB)
-    if (text := from_path(path, cp_isolation=ENCODINGS).best()) is None:
-        raise BenchError(f"{path} is not a text file. Save it as CSV, in UTF-8.")
     try:
-        spans = list(_spans(path, str(text)))
+        spans = list(_spans(path, read_user_text(path, MAX_MB)))
     except csv.Error as error:
         raise BenchError(f"{path} is not valid CSV: {error}. Check its quotes.") from None
     if not spans:

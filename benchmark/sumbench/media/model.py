@@ -13,7 +13,7 @@ import numpy as np
 from sumbench.api.errors import BenchError
 from sumbench.api.video import Video, VideoMethod
 from sumbench.core.files import atomically, check_format, read_user_json, write_json
-from sumbench.core.keys import KEY_LENGTH, fingerprint_file
+from sumbench.core.keys import fingerprint_file
 from sumbench.core.params import configure, identity_of
 from sumbench.core.registry import Registry
 from sumbench.core.results import FORMAT as RESULT_FORMAT
@@ -90,11 +90,12 @@ def _locate(given: str) -> tuple[Path, Any, Any]:
     """The folder of the weights, the method's identity, and the feature space."""
     path, store = Path(given).expanduser(), Store()
     if not path.exists():
-        is_key = re.fullmatch(f"[0-9a-f]{{{KEY_LENGTH}}}", given)
-        stored = [store.result(given), store.cell(given)] if is_key else []
-        if not (found := [candidate for candidate in stored if candidate.exists()]):
-            raise BenchError(f"{given} is neither a path nor the key of a run in {store.root}.")
-        path = found[0]
+        start = given.lower() if re.fullmatch("[0-9a-fA-F]{4,}", given) else None
+        stored = [store.result(f"{start}*"), store.cell(f"{start}*")] if start else []
+        found = [match for pattern in stored for match in pattern.parent.glob(pattern.name)]
+        if len(found) != 1:
+            raise BenchError(f"{given} is neither a path nor the key of one run in {store.root}.")
+        (path,) = found
     if path.is_file() and path.name not in (CARD, REPORT, WEIGHTS):
         if path.suffix.lower() not in (".json", ".jsonl"):
             raise _not_a_model(given)

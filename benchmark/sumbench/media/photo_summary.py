@@ -9,16 +9,15 @@ from typing import Any
 
 from sumbench.api.errors import BenchError
 from sumbench.api.images import Image
-from sumbench.core.files import atomically, list_files
+from sumbench.core.files import atomically, claim
 from sumbench.images.decode import SUFFIXES, list_images, open_image
+from sumbench.images.layouts import LIST, SHEET, own_files
 from sumbench.media.job import VIDEO_ONLY, Job
-from sumbench.media.outputs import claim
 from sumbench.media.selecting import select
 from sumbench.media.sheets import MAX_PANELS, PANEL, panel, save_picture, sheet
 
 log = logging.getLogger(__name__)
 
-LIST, SHEET = "picks.csv", "contact-sheet.jpg"
 #: What cameras write and Pillow cannot read.
 UNREADABLE = (".heic", ".heif", ".dng", ".cr2", ".cr3", ".nef", ".arw", ".raf", ".orf")
 #: With its byte-order mark, spreadsheets show accents right.
@@ -38,25 +37,20 @@ def summarize_photos(job: Job) -> dict[str, Any]:
             if (job.out / name).resolve() in originals:
                 raise BenchError(f"{job.out / name} leads to an original. Use a new folder.")
             claim(job.out / name, overwrite=job.overwrite)
+            _refuse_to_undo_edits(job.source / name, job.out / name)
         title = f"{job.source.resolve().name}: {len(names):,} of {summary['candidates']:,} photos"
         _write(job.source, job.out, names, title)
     return summary | {"kind": "photos", "selected": names}
 
 
 def _photos(source: Path) -> list[Image]:
-    files = list_files(source)
+    files = own_files(source)
     if unreadable := [path for path in files if path.suffix.lower() in UNREADABLE]:
         log.warning(
             "%d HEIC or raw photos, such as %s, cannot be read. Export them as JPEG.",
             *(len(unreadable), unreadable[0]),
         )
-    summaries = [path.parent for path in files if path.name == LIST and path.parent != source]
-    copies = {folder / name for folder in summaries for name in _listed(folder)}
-    names = [
-        path.relative_to(source)
-        for path in files
-        if path.suffix.lower() in SUFFIXES and path.name != SHEET and path not in copies
-    ]
+    names = [path.relative_to(source) for path in files if path.suffix.lower() in SUFFIXES]
     if not names:
         raise BenchError(
             f"{source} holds no photos ({' '.join(SUFFIXES)}). For a video, give its own path."
@@ -79,6 +73,14 @@ def _claim_folder(source: Path, out: Path, originals: set[Path], *, overwrite: b
         raise BenchError(f"{out} holds originals, such as {held[0].name}. Use a new folder.")
     for name in (LIST, SHEET):
         claim(out / name, overwrite=overwrite)
+
+
+def _refuse_to_undo_edits(original: Path, copy: Path) -> None:
+    if copy.exists() and not filecmp.cmp(copy, original, shallow=False):
+        raise BenchError(
+            f"{copy} differs from its original, so it may hold your edits. "
+            "Move it away, or use a new folder."
+        )
 
 
 def _write(source: Path, out: Path, names: list[str], title: str) -> None:

@@ -8,10 +8,9 @@ from PIL.Image import fromarray
 
 from sumbench.api.errors import BenchError
 from sumbench.api.images import Image
-from sumbench.core.files import check_user_file
+from sumbench.core.files import check_user_file, claim
 from sumbench.images.decode import open_image
 from sumbench.media.job import VIDEO_ONLY, Job
-from sumbench.media.outputs import claim
 from sumbench.media.selecting import select
 from sumbench.media.sheets import check_picture_name, save_picture
 

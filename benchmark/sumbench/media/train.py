@@ -6,9 +6,9 @@ from typing import Any
 
 from sumbench.api.errors import BenchError
 from sumbench.api.video import VideoMethod
+from sumbench.core.files import claim
 from sumbench.core.request import Plugins, Request, choose_device
 from sumbench.media.model import CARD, Model, learns, save_model
-from sumbench.media.outputs import claim
 from sumbench.media.spaces import Space
 from sumbench.runs.execute import compute_cells
 from sumbench.runs.store import WEIGHTS, Store

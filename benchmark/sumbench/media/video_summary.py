@@ -10,9 +10,11 @@ from typing import Any
 from sumbench.api.errors import BenchError
 from sumbench.api.video import VideoDataset
 from sumbench.core.console import progress_bar
+from sumbench.core.files import claim
 from sumbench.core.params import configure, values_of
 from sumbench.core.registry import Registry
 from sumbench.core.request import choose_device
+from sumbench.images.layouts import STORYBOARD
 from sumbench.media.decode import VideoFile
 from sumbench.media.encode import Shown, codecs_for, play, write_video
 from sumbench.media.excerpts import Excerpt, choose_excerpts
@@ -20,7 +22,6 @@ from sumbench.media.extractors import Extractor, open_extractor
 from sumbench.media.footage import Footage, extract
 from sumbench.media.job import DEFAULT_FEATURES, FORMAT, Job
 from sumbench.media.model import Model, learns, load_model
-from sumbench.media.outputs import claim
 from sumbench.media.sheets import check_picture_name
 from sumbench.media.storyboard import Storyboard
 from sumbench.video.arrays import make_video
@@ -83,7 +84,7 @@ def _claim_outputs(job: Job) -> Path | None:
     """Returns the storyboard's path, if anything is to be written."""
     if job.out:
         codecs_for(job.out)
-    storyboard = job.storyboard or (job.out and job.out.with_suffix(".storyboard.jpg"))
+    storyboard = job.storyboard or (job.out and job.out.with_suffix(STORYBOARD))
     if storyboard:
         check_picture_name(storyboard)
     for path in filter(None, (job.out, storyboard)):

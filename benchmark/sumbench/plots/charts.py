@@ -12,11 +12,12 @@ from matplotlib.ticker import NullLocator, StrMethodFormatter
 
 from sumbench.api.errors import BenchError, suggest
 from sumbench.core.keys import key_of
-from sumbench.core.results import Result, short_key
+from sumbench.core.results import Result, metric_definition, short_key
 from sumbench.images import evaluation
 from sumbench.plots.canvas import GREY, new_figure
-from sumbench.plots.labels import conditions_of, labels_of
+from sumbench.plots.labels import labels_of, traits_of
 from sumbench.report.comparison import check_comparable, headline
+from sumbench.runs.lookup import listing
 from sumbench.video import levels
 
 log = logging.getLogger(__name__)
@@ -98,7 +99,7 @@ def _numbers(result: Result) -> dict[str, float]:
 def _line_of(result: Result, against: str) -> str:
     """The same for results that differ in nothing but `against`."""
     same = ("method", "seeds", "data", "folds_key", "extractor", "preprocessing")
-    traits = [conditions_of(result) | {against: None}, result["params"] | {against: None}]
+    traits = [traits_of(result) | {against: None}, result["params"] | {against: None}]
     code = (result["plugins"]["method"] or {}).get("code")
     return key_of([traits, code, [result.get(name) for name in same]])
 
@@ -115,7 +116,13 @@ def _chosen_metric(results: Sequence[Result], metric: str | None) -> str:
         raise BenchError("These results have no metric in common. Draw them apart.")
     if metric and metric not in defined:
         raise BenchError(f"Not every result has a value for '{metric}'. {suggest(metric, defined)}")
-    return metric or headline(defined)
+    metric = metric or headline(defined)
+    if len({key_of(metric_definition(result, metric)) for result in results}) > 1:
+        raise BenchError(
+            f"These results differ in the parameters or code of {metric}. Give the keys of those "
+            f"that agree:\n{listing(results)}"
+        )
+    return metric
 
 
 def _random_level(
@@ -133,7 +140,7 @@ def _random_level(
 def _figure(results: Sequence[Result], series: int, width: float) -> Figure:
     if series > MAX_SERIES:
         raise BenchError(f"This figure has room for {MAX_SERIES} series, not {series}. Give keys.")
-    first, *others = map(conditions_of, results)
+    first, *others = map(traits_of, results)
     fixed = [
         f"{name} {value}"
         for name, value in first.items()

@@ -6,14 +6,14 @@ from typing import Any
 
 from sumbench.core.results import Result, short_key
 
-CONDITIONS = ("dataset", "setting", "protocol", "epoch", "features", "shots", "ratio", "f_rule")
+TRAITS = ("dataset", "setting", "protocol", "epoch", "features", "shots", "ratio", "f_rule")
 #: Their values speak for themselves.
 UNNAMED = ("dataset", "setting", "protocol", "features")
 
 
 def labels_of(results: Sequence[Result], *, ignoring: str | None = None) -> list[str]:
     """Each has its method, and what sets it apart other than `ignoring`."""
-    everyone = [conditions_of(result) for result in results]
+    everyone = [traits_of(result) for result in results]
     labels = []
     for result, conditions in zip(results, everyone, strict=True):
         siblings = [_choices(other) for other in results if other["method"] == result["method"]]
@@ -27,8 +27,8 @@ def labels_of(results: Sequence[Result], *, ignoring: str | None = None) -> list
     ]
 
 
-def conditions_of(result: Result) -> dict[str, Any]:
-    return {name: result.get(name) for name in CONDITIONS}
+def traits_of(result: Result) -> dict[str, Any]:
+    return {name: result.get(name) for name in TRAITS}
 
 
 def _choices(result: Result) -> dict[str, Any]:

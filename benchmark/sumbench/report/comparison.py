@@ -9,14 +9,14 @@ from rich.console import Group
 from rich.table import Table
 
 from sumbench.api.errors import BenchError, Undefined, suggest
-from sumbench.core.results import Result, short_key
+from sumbench.core.results import Result, metric_definition, short_key
 from sumbench.report.paired import higher_is_better, pair, paired_difference
 from sumbench.report.sweep import HEADLINE
 from sumbench.report.table import UNDEFINED, format_number
 
 FORMAT = 1
 #: Each group explains the later ones: on another dataset, the folds differ as a matter of course.
-CONDITIONS = (
+CAUSES = (
     ("task", "dataset"),
     ("protocol", "epoch", "features", "shots", "ratio", "f_rule", "ranks_against"),
     ("extractor", "preprocessing", "k", "topics"),
@@ -32,6 +32,7 @@ Comparison = dict[str, Any]
 
 def compare(a: Result, b: Result, metrics: Sequence[str] = ()) -> Comparison:
     """The document that `--json` prints. Without `metrics`, it has all that can be paired."""
+    a, b = _on_the_folds_of(b, a), _on_the_folds_of(a, b)
     notes = check_comparable(a, b)
     if a["synthetic"] or b["synthetic"]:
         notes.append("The data is SYNTHETIC, so this is not a result.")
@@ -65,6 +66,12 @@ def check_comparable(a: Result, b: Result) -> list[str]:
             f"{_name(a)} and {_name(b)} cannot be compared. They differ in {differences}. "
             "Run both under the same conditions."
         )
+    if outside := [_name(side) for side in (a, b) if side["external"]]:
+        return [
+            f"{outside[0]} was made outside sumbench, so it may have seen what it is tested on."
+        ]
+    if a["task"] == "images":
+        return []
     return [
         f"The test videos are the same, but the training videos are not: {_name(a)} is "
         f"{_sources(a)}, and {_name(b)} is {_sources(b)}."
@@ -75,15 +82,28 @@ def headline(metrics: Sequence[str]) -> str:
     return next((name for name in metrics if name in HEADLINE), metrics[0])
 
 
+def _on_the_folds_of(run: Result, result: Result) -> Result:
+    """Scores from elsewhere have no folds, so they take those of a run whose videos they cover."""
+    if not result["external"] or run["external"] or result["task"] != "video":
+        return result
+    by_item = {record["item"]: record for record in result["records"]}
+    tests = dict.fromkeys((record["fold"], record["item"]) for record in run["records"])
+    if any(item not in by_item for _, item in tests):
+        return result
+    records = [by_item[item] | {"fold": fold} for fold, item in tests]
+    return result | {"folds": run["folds"], "records": records}
+
+
 def _differences(a: Result, b: Result) -> str:
     ours, theirs = (
         side | {"data fingerprint": side["data"][side["dataset"]]["fingerprint"]} for side in (a, b)
     )
-    for group in CONDITIONS:
-        if names := [name for name in group if ours.get(name) != theirs.get(name)]:
+    excused = {"protocol", "epoch"} if a["external"] or b["external"] else set()
+    if a["task"] == "images" and a.get("k") == b.get("k"):
+        excused.add("ratio")
+    for group in CAUSES:
+        if names := [n for n in group if n not in excused and ours.get(n) != theirs.get(n)]:
             return ", ".join(f"{n} ({ours.get(n)} against {theirs.get(n)})" for n in names)
-    if a["task"] != "video":
-        return "their data"
     if [sorted(fold["test"]) for fold in a["folds"]] != [sorted(f["test"]) for f in b["folds"]]:
         return f"test folds ({_folds(a)} against {_folds(b)})"
     return ""
@@ -106,9 +126,9 @@ def _side(result: Result) -> dict[str, Any]:
 
 
 def _compare_on(a: Result, b: Result, metric: str) -> dict[str, Any]:
-    ours, theirs = (side["plugins"]["metrics"][metric] for side in (a, b))
-    for part in ("version", "params", "inputs"):
-        if ours.get(part) != theirs.get(part):
+    ours, theirs = (metric_definition(side, metric) for side in (a, b))
+    for part in ours:
+        if ours[part] != theirs[part]:
             raise Undefined(f"the results differ in {metric}'s {part}")
     pairs, difference = pair(a, b, metric), paired_difference(a, b, metric)
     leads = pairs.differences * (1 if higher_is_better(a, metric) else -1)
@@ -122,8 +142,9 @@ def _compare_on(a: Result, b: Result, metric: str) -> dict[str, Any]:
             "b": int((leads < -TIE).sum()),
         },
         "items": pairs.items and dict(zip(pairs.items, pairs.differences.tolist(), strict=True)),
-        "higher_is_better": ours["higher_is_better"],
-        "decimals": ours["decimals"],
+        **{
+            name: a["plugins"]["metrics"][metric][name] for name in ("higher_is_better", "decimals")
+        },
     }
 
 

@@ -1,7 +1,6 @@
 """Whether one result beats another on the same tests: see docs/comparing.md."""
 
 import base64
-import math
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -9,15 +8,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from sumbench.api.errors import Undefined
+from sumbench.core.differences import difference
 
 #: A result, or any part of one that has `records`, such as its `last_epoch`.
 Measured = Mapping[str, Any]
-#: A variance, and its degrees of freedom.
-Spread = tuple[float, int]
 
 
 class Difference(NamedTuple):
-    """A minus B. Where nothing was measured twice, the interval is endless and `p_value` is 1."""
+    """A minus B. Where a side is a single number, the interval is endless and `p_value` is 1."""
 
     mean: float
     low: float
@@ -44,33 +42,12 @@ class Pairs(NamedTuple):
 
 
 def paired_difference(a: Measured, b: Measured, metric: str) -> Difference:
-    """Raises `Undefined` if no item has a value on both sides.
-
-    The interval is Welch's t over three sources of chance: the items, on which the two are paired,
-    and each side's seeds. A bootstrap would be too narrow for so few seeds, and its p-values too
-    coarse to correct for many comparisons.
-    """
-    from scipy.special import stdtr, stdtrit
-
+    """Raises `Undefined` if no item has a value on both sides."""
     pairs = pair(a, b, metric)
-    differences, weights = pairs.differences, pairs.weights
-    mean = float(differences @ weights)
+    weights = pairs.weights
     higher = float(np.mean([np.sign(run - pairs.b).mean(axis=0) @ weights for run in pairs.a]))
     improvement = (1 + higher) / 2 if higher_is_better(a, metric) else (1 - higher) / 2
-
-    spreads = [
-        _between_items(differences, weights),
-        _between_seeds(pairs.a, weights),
-        _between_seeds(pairs.b, weights),
-    ]
-    if not any(degrees for _, degrees in spreads):
-        return Difference(mean, -math.inf, math.inf, 1.0, improvement)
-    if not (variance := sum(part for part, _ in spreads)):
-        return Difference(mean, mean, mean, float(mean == 0), improvement)
-    freedom = 1 / sum((part / variance) ** 2 / degrees for part, degrees in spreads if degrees)
-    margin = float(stdtrit(freedom, 0.975) * variance**0.5)
-    p_value = float(2 * stdtr(freedom, -abs(mean) / variance**0.5))
-    return Difference(mean, mean - margin, mean + margin, p_value, improvement)
+    return Difference(*difference(pairs.a, pairs.b, weights), improvement)
 
 
 def higher_is_better(measured: Measured, metric: str) -> bool:
@@ -119,19 +96,3 @@ def _by_seed(tests: Sequence[Mapping[int, float]]) -> np.ndarray:
     seeds = sorted({seed for test in tests for seed in test})
     table = np.array([[test.get(seed, np.nan) for test in tests] for seed in seeds])
     return np.where(np.isnan(table), np.nanmean(table, axis=0), table)
-
-
-def _between_items(values: np.ndarray, weights: np.ndarray) -> Spread:
-    """Of the weighted mean of `values`, were other items drawn."""
-    if not (degrees := len(values) - 1):
-        return 0.0, 0
-    deviations = weights * (values - values @ weights)
-    return float(deviations @ deviations) * len(values) / degrees, degrees
-
-
-def _between_seeds(table: np.ndarray, weights: np.ndarray) -> Spread:
-    """Of one side's mean, were other seeds drawn, less what its items' spread holds already."""
-    if not (degrees := len(table) - 1):
-        return 0.0, 0
-    shared = sum(_between_items(run, weights)[0] for run in table - table.mean(axis=0)) / degrees
-    return max(float((table @ weights).var(ddof=1)) - shared, 0.0) / len(table), degrees

@@ -1,7 +1,7 @@
 """A sweep's plan and its results, each in a line for each run."""
 
 import shlex
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 
 from rich import box
 from rich.table import Table
@@ -14,11 +14,9 @@ from sumbench.report.table import format_number
 HEADLINE = ("f_score", "kendall_tau", "probe_accuracy", "f1_at_20", "gini")
 
 
-def plan_lines(
-    experiments: Sequence[Experiment], is_stored: Callable[[str], bool]
-) -> Iterator[str]:
+def plan_lines(experiments: Sequence[Experiment], done_keys: Container[str]) -> Iterator[str]:
     """Plain text, since there may be thousands."""
-    stored = {cell.key: is_stored(cell.key) for each in experiments for cell in each.cells}
+    stored = {cell.key: cell.key in done_keys for each in experiments for cell in each.cells}
     for experiment in experiments:
         left = [cell for cell in experiment.cells if not stored[cell.key]]
         done = len(experiment.cells) - len(left)

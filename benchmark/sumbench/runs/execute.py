@@ -9,7 +9,9 @@ from statistics import fmean
 from sumbench.core.console import messages, progress_bar
 from sumbench.core.experiment import Cell, Experiment
 from sumbench.core.results import Result
+from sumbench.core.source import imports_torch
 from sumbench.core.training import Training
+from sumbench.runs import tracking
 from sumbench.runs.machine import provenance, warm_up, watching_memory
 from sumbench.runs.store import Store
 
@@ -32,7 +34,8 @@ def compute_cell(
         if store.has_cell(cell.key):
             return
         parent = (parents or store).weights(cell.parent.key, cell.device) if cell.parent else None
-        if not cell.method.cpu_only:
+        # torch is seeded only once it is imported, so a method must not be the first to do that.
+        if not cell.method.cpu_only or imports_torch(type(cell.method)):
             warm_up(cell.device)
         checkpoint = store.checkpoint(cell.key)
         training = Training(cell.seed, cell.device, checkpoint=checkpoint, on_progress=on_progress)
@@ -71,10 +74,16 @@ def compute_cells(cells: Sequence[Cell], store: Store) -> None:
             done += key in left
 
 
-def conclude(experiment: Experiment, store: Store) -> Result:
+def conclude(experiment: Experiment, store: Store, *, track: bool) -> Result:
     """The result of an experiment whose cells are stored. It is stored too."""
     with store.lock(experiment.key):
-        return store.load_result(experiment.key) or _new_result(experiment, store)
+        result = store.load_result(experiment.key) or _new_result(experiment, store)
+    for note in result["notes"]:
+        if note not in experiment.notes:  # those were shown as the data was read
+            log.warning("%s on %s: %s", result["method"], result["dataset"], note)
+    if track:
+        tracking.enqueue(result["key"], store)
+    return result
 
 
 def _new_result(experiment: Experiment, store: Store) -> Result:

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
 
 from sumbench.api.errors import BenchError, suggest
 from sumbench.core.files import check_format, read_user_json, shipped
@@ -16,19 +15,6 @@ MAX_FILE_MB = 256
 MAX_LISTED = 20
 #: A shorter word is more likely a mistyped method than the start of a key.
 MIN_PREFIX = 4
-NUMBER = int | float | None
-#: What is read of any result. A list stands for any number of its element, and `str` for any name.
-SHAPE = {
-    **dict.fromkeys(("key", "task", "method", "dataset", "comparison_key"), str),
-    "params": dict,
-    "synthetic": bool,
-    "seeds": [int],
-    "data": {str: {"fingerprint": str}},
-    "folds": [{"test": [str]}],
-    "plugins": {"metrics": {str: {"higher_is_better": bool, "decimals": int}}},
-    "metrics": {str: dict.fromkeys(("mean", "low", "high"), NUMBER)},
-    "records": [{"seed": int, "fold": int, "item": str, "values": {str: NUMBER}}],
-}
 
 
 def find_result(given: str, dataset: str | None = None) -> Result:
@@ -50,7 +36,7 @@ def find_results(given: str, dataset: str | None = None) -> list[Result]:
     if given.lower().endswith(".json") or Path(given).name != given:
         return [read_result(Path(given).expanduser())]
     store, word = Store(), given.lower()
-    keys = sorted(path.stem for path in store.result("*").parent.glob("[!.]*.json"))
+    keys = store.result_keys()
     if len(word) >= MIN_PREFIX and (fitting := [key for key in keys if key.startswith(word)]):
         if found := list(_load(store, fitting)):
             return found
@@ -74,17 +60,17 @@ def find_results(given: str, dataset: str | None = None) -> list[Result]:
 
 
 def read_result(path: Path) -> Result:
+    from sumbench.core.schema import first_fault
+
     document = read_user_json(path, MAX_FILE_MB)
-    fields = document if isinstance(document, dict) else {}
-    check_format(path, fields.get("format"), FORMAT)
-    for name, shape in SHAPE.items():
-        if not _fits(fields.get(name), shape):
-            raise BenchError(
-                f"{path} is not a result: '{name}' is missing or malformed. "
-                "Save one with `bench run --json`."
-            )
-    fields.pop("checksum", None)
-    return fields
+    if isinstance(document, dict):
+        check_format(path, document.get("format"), FORMAT)
+    if fault := first_fault(document):
+        raise BenchError(
+            f"{path} is not a valid result: {fault}. Save one with `bench run --json`."
+        )
+    document.pop("checksum", None)
+    return document
 
 
 def listing(results: Sequence[Result]) -> str:
@@ -129,17 +115,6 @@ def _own_or_committed(given: str, dataset: str | None) -> list[Result]:
             raise
     log.info("'%s' fits none of your runs, so it is taken from the leaderboards.", given)
     return fitting
-
-
-def _fits(value: Any, shape: Any) -> bool:
-    if isinstance(shape, list):
-        return isinstance(value, list) and all(_fits(item, shape[0]) for item in value)
-    if not isinstance(shape, dict):
-        return isinstance(value, shape)
-    if not isinstance(value, dict):
-        return False
-    parts = dict.fromkeys(value, shape[str]) if str in shape else shape
-    return all(name in value and _fits(value[name], part) for name, part in parts.items())
 
 
 def _load(store: Store, keys: Sequence[str]) -> Iterator[Result]:

@@ -1,6 +1,5 @@
 """A run from end to end."""
 
-import logging
 from collections.abc import Iterator
 
 from sumbench.core.request import Request
@@ -11,8 +10,6 @@ from sumbench.runs.execute import compute_cells, conclude
 from sumbench.runs.store import Store
 from sumbench.runs.tasks import plan
 
-log = logging.getLogger(__name__)
-
 
 def run(
     request: Request, workspace: Workspace | None = None, *, track: bool = True
@@ -21,12 +18,6 @@ def run(
     store, experiments = Store(), plan(request, workspace)
     compute_cells([cell for experiment in experiments for cell in experiment.cells], store)
     for experiment in experiments:
-        result = conclude(experiment, store)
-        for note in result["notes"]:
-            if note not in experiment.notes:  # those were shown as the data was read
-                log.warning("%s", note)
-        if track:
-            tracking.enqueue(result["key"], store)
-        yield result
+        yield conclude(experiment, store, track=track)
     if track:
         tracking.flush(store)

@@ -39,6 +39,9 @@ class Store:
     def result(self, key: str) -> Path:
         return self.root / "results" / f"{key}.json"
 
+    def result_keys(self) -> list[str]:
+        return sorted(path.stem for path in self.root.glob("results/[!.]*.json"))
+
     @contextmanager
     def lock(self, name: str, waiting_message: str | None = None) -> Iterator[None]:
         """Held by one process at a time, and let go even if that one is killed."""

@@ -125,12 +125,17 @@ def _log(client: MlflowClient, experiment: str, result: Result, store: Store) ->
         params=[Param(_legal(name), value) for name, value in _parameters(result).items()],
     )
     client.log_dict(run, result, "result.json")
-    for cell in result["cells"]:
+    for cell in _stored_cells(result, store):
         folder = f"seed{cell['seed']}/fold{cell['fold']}/{cell['key']}"
         client.log_artifacts(run, str(store.cell(cell["key"])), folder)
     client.set_terminated(run)
     client.set_tag(run, COMPLETE_TAG, "true")
     log.info("Logged to MLflow as run %s. See it with `bench ui`.", run)
+
+
+def _stored_cells(result: Result, store: Store) -> list[dict[str, Any]]:
+    """The user may have deleted some to make room."""
+    return [cell for cell in result["cells"] if store.holds(cell["key"])]
 
 
 def _parameters(result: Result) -> dict[str, str]:
@@ -160,7 +165,7 @@ def _series(result: Result, store: Store) -> Iterator[tuple[str, int, float]]:
                 by_fold[f"fold/{name}", record["fold"]].append(value)
     yield from ((name, fold, fmean(values)) for (name, fold), values in by_fold.items())
 
-    for cell in result["cells"]:
+    for cell in _stored_cells(result, store):
         for name, curve in store.report(cell["key"])["curves"].items():
             label = f"curve/{name}/seed{cell['seed']}_fold{cell['fold']}"
             yield from ((label, epoch, value) for epoch, value in curve)

@@ -10,15 +10,13 @@ from typing import Any
 
 from sumbench.api.errors import BenchError, suggest
 from sumbench.core.files import check_user_file
-from sumbench.core.request import LOCAL_FIELDS, Request
+from sumbench.core.request import LOCAL_FIELDS, REPEATED, SIZE_PARAMETERS, Request
 from sumbench.video.library import names_a_file
 
 MAX_FILE_MB = 1
 MAX_TRAININGS = 100_000
 
 OPTIONS = [option.name for option in fields(Request) if option.name not in LOCAL_FIELDS]
-#: `bench run` takes these several times, so a list is one value, and a list of lists is an axis.
-REPEATED = ("metrics", "ratios", "plugins", "extra", "unlabelled")
 CHOICES = ("setting", "protocol", "epoch", "shots", "f_rule")
 NUMERIC: dict[str, tuple[Any, ...]] = {
     "seeds": ("a whole number", int),
@@ -58,6 +56,12 @@ def _known(table: Any, names: list[str]) -> dict[str, Any]:
     known: dict[str, Any] = {}
     for written, value in table.items():
         stem = written.lower().replace("-", "_").removesuffix("s")
+        if written.lower() == "seed":
+            raise BenchError("Write how many seeds to run, as in seeds = 3.")
+        if written.lower() in SIZE_PARAMETERS and not isinstance(_listed(value or "")[0], str):
+            raise BenchError(
+                f"'{written}' is a method's parameter. Write params.{written.lower()}."
+            )
         if stem in LOCAL_FIELDS:
             raise BenchError(f"'{written}' depends on the machine. Give it on the command line.")
         if stem not in by_stem:
@@ -79,7 +83,7 @@ def _axes(table: Mapping[str, Any], folder: Path) -> Axes:
         values = _listed(given)
         if name == "params":
             axes |= dict(_parameter_axes(name, given))
-        elif name in REPEATED:
+        elif name in REPEATED:  # a list is one value, and a list of lists is an axis
             lists = values if any(isinstance(value, list) for value in values) else [values]
             axes[name] = [tuple(_value(name, v, folder) for v in _listed(one)) for one in lists]
         elif name == "seeds" and isinstance(given, list):

@@ -60,6 +60,16 @@ class Sweep:
         if track:
             tracking.flush(self.store)
 
+    def done(self) -> set[str]:
+        """The keys of the cells that need no computing, if only because their result is stored."""
+        return {
+            cell.key
+            for experiment in self.experiments
+            for has_result in [self.store.result(experiment.key).exists()]
+            for cell in experiment.cells
+            if has_result or self.store.cell(cell.key).exists()
+        }
+
     def _left_to_do(
         self,
     ) -> tuple[dict[Experiment, set[str]], dict[str, list[Experiment]], list[Job]]:
@@ -79,16 +89,11 @@ class Sweep:
 
     def _conclude(self, experiment: Experiment, track: bool) -> Iterator[Result]:
         try:
-            result = conclude(experiment, self.store)
+            result = conclude(experiment, self.store, track=track)
         except Exception as error:
             self._fail(experiment.request.command(), reason_for(error))
-            return
-        for note in result["notes"]:
-            if note not in experiment.notes:
-                log.warning("%s on %s: %s", result["method"], result["dataset"], note)
-        if track:
-            tracking.enqueue(result["key"], self.store)
-        yield result
+        else:
+            yield result
 
     def _fail(self, what: str, reason: str) -> None:
         self.failures.append(Failure(what, reason))

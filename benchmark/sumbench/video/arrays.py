@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike
 
 from sumbench.api.errors import BenchError
 from sumbench.api.video import Labels, Video, VideoDataset
+from sumbench.video.shots import uniform_shots
 from sumbench.video.summary import keyframes_of
 
 STANDARD_STRIDE = 15
@@ -46,9 +47,10 @@ def make_video(
     labels = None
     if any(label is not None for label in (importance, keyframes, references, ratings)):
         importance = _array("gtscore", importance, np.float32, steps)
-        if keyframes is None and shots is not None:
+        if keyframes is None:
             capacity = int(float(VideoDataset.budget) * frames)
-            keyframes = keyframes_of(importance, picks, shots, capacity)
+            cuts = uniform_shots(frames) if shots is None else shots
+            keyframes = keyframes_of(importance, picks, cuts, capacity)
         if references is not None:
             given = np.asarray(references)
             references = _array("user_summary", given, bool, "users", frames)

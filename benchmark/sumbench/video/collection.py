@@ -13,24 +13,28 @@ from sumbench.api.errors import BenchError, suggest
 from sumbench.api.video import Video, VideoDataset, VideoSet
 from sumbench.core.console import progress_bar
 from sumbench.core.keys import fingerprint_arrays, key_of
+from sumbench.core.request import Shots
 from sumbench.video.arrays import is_share, remake
 from sumbench.video.h5 import read_h5
 
 #: A set beyond either limit is read from disk on every access, so that memory stays flat.
 MAX_HELD_VIDEOS = 500
 MAX_HELD_BYTES = 2**30
+SKETCH_COLUMNS = 8
 
 
 class Entry(NamedTuple):
     """What is known of a video without reading it again."""
 
-    #: The same for every copy of the video, even one saved in another precision.
+    #: A hash of the features alone.
     footage: str
+    #: A few numbers that are all but equal for every copy of the video.
+    sketch: np.ndarray
     inputs: str
     #: Empty when there are none.
     labels: str
-    #: The h5 key that it would need to be scored, if one is missing.
-    lacks: str | None
+    #: The first h5 key that scoring may need, and it does not have.
+    missing: str | None
 
 
 class Collection:
@@ -126,12 +130,19 @@ class Collection:
             rounded = video.features.astype(np.float16)
         self.entries[name] = Entry(
             footage=fingerprint_arrays(rounded),
+            sketch=_sketch(video.features),
             inputs=fingerprint_arrays(
                 video.features, video.picks, np.array(video.n_frames), video.shots
             ),
             labels=fingerprint_arrays(*vars(labels).values()) if labels else "",
-            lacks=next((key for key, value in needed.items() if value is None), None),
+            missing=next((key for key, value in needed.items() if value is None), None),
         )
+
+
+def _sketch(features: np.ndarray) -> np.ndarray:
+    columns = np.linspace(0, features.shape[1] - 1, SKETCH_COLUMNS).astype(int)
+    means = features[:, columns].mean(axis=0, dtype=float) / (np.abs(features).max() or 1)
+    return np.append(means, features.shape)
 
 
 def _loosely(name: str) -> str:
@@ -151,6 +162,11 @@ class Item(NamedTuple):
     @property
     def entry(self) -> Entry:
         return self.collection.entries[self.name]
+
+    def lacks(self, shots: Shots) -> str | None:
+        """The h5 key that it would need to be scored on such shots."""
+        missing = self.entry.missing
+        return None if missing == "change_points" and shots != "stored" else missing
 
     def read(self, *, labels: bool) -> Video:
         """The video as a method sees it."""

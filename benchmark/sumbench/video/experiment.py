@@ -23,7 +23,6 @@ EPOCH_METRIC = "f_score"
 def plan(plugins: Plugins) -> list[Experiment]:
     """One experiment for each ratio. Names and parameters are checked before any data is read."""
     request, library = plugins.request, Library(plugins)
-    request.refuse("image_size", because="is for image datasets")
     if request.protocol == "legacy":
         request.refuse(
             "epoch", because="is for --protocol strict: legacy takes the best test epoch"

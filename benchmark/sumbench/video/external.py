@@ -27,7 +27,6 @@ MAX_SCORES_MB = 256
 def evaluate(path: Path, plugins: Plugins) -> list[Result]:
     """One result for each ratio, over the videos that the file scores."""
     request, library = plugins.request, Library(plugins)
-    request.refuse("image_size", because="is for image datasets")
     metrics = plugins.metrics(library.dataset(request.dataset))
     plugins.refuse_unused_params()
     scores = _by_video(path, library)

@@ -3,13 +3,13 @@
 from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from itertools import combinations
 from pathlib import Path
 
 from sumbench.api.errors import BenchError
 from sumbench.core.keys import key_of
 from sumbench.core.request import Setting
 from sumbench.video.collection import Collection, Item
+from sumbench.video.leaks import refuse_leaks
 from sumbench.video.library import Library
 from sumbench.video.split_files import Key, read_splits
 
@@ -52,7 +52,7 @@ def make_folds(library: Library) -> tuple[Setting, list[Fold]]:
     unlabelled = unlabelled_videos(library)
     folds = [replace(_with_validation(fold, library), unlabelled=unlabelled) for fold in folds]
     for number, fold in enumerate(folds, 1):
-        _refuse_leaks(fold, number)
+        refuse_leaks(vars(fold), number)
     _note_coverage(folds, library)
     return setting, folds
 
@@ -171,7 +171,7 @@ def _with_validation(fold: Fold, library: Library) -> Fold:
         return replace(fold, validation=())
     if fold.validation:
         return fold
-    scorable = [item for item in fold.train if not item.entry.lacks]
+    scorable = [item for item in fold.train if not item.lacks(library.request.shots)]
     candidates = [item for item in scorable if item.collection is library.target] or scorable
     if not candidates or len(fold.train) < 2:
         raise BenchError(
@@ -184,25 +184,6 @@ def _with_validation(fold: Fold, library: Library) -> Fold:
         train=[item for item in fold.train if item not in held],
         validation=[item for item in fold.train if item in held],
     )
-
-
-def _refuse_leaks(fold: Fold, number: int) -> None:
-    parts = {
-        "trained on": fold.train,
-        "trained on without labels": fold.unlabelled,
-        "validated on": fold.validation,
-        "tested": fold.test,
-    }
-    for (use, items), (other_use, others) in combinations(parts.items(), 2):
-        by_footage = {item.entry.footage: item for item in others}
-        for item in items:
-            if twin := by_footage.get(item.entry.footage):
-                other = "also" if twin == item else f"its copy {twin.id} is"
-                raise BenchError(
-                    f"A video is on both sides of fold {number}: {item.id} is {use}, and {other} "
-                    f"{other_use}. Take it out of the split file, the added sets or "
-                    f"{item.collection.source}."
-                )
 
 
 def _note_coverage(folds: Sequence[Fold], library: Library) -> None:

@@ -39,8 +39,7 @@ class Judge:
         }
 
     def refuse_unscorable(self, item: Item) -> None:
-        lacks = item.entry.lacks
-        if lacks == "user_summary" or (lacks and self.shots == "stored"):
+        if lacks := item.lacks(self.shots):
             remedy = "Add it" if lacks == "user_summary" else "Add it, or pass --shots kts"
             raise BenchError(
                 f"{self.collection.source}, {item.name}: '{lacks}' is missing, so it cannot be "

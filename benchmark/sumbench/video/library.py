@@ -28,6 +28,7 @@ class Library:
     def __init__(self, plugins: Plugins) -> None:
         self.plugins = plugins
         self.request = plugins.request
+        self.request.refuse("image_size", because="is for image datasets")
         self.folder = LocalData(self.request.data_dir)
         self._datasets: dict[Path | str, VideoDataset] = {}
         self._opened: dict[str, Collection] = {}
@@ -47,7 +48,11 @@ class Library:
                     name += "+"
                 self._datasets[source] = dataset_for_file(Path(given).expanduser(), name)
             else:
-                self._datasets[source] = self.plugins.dataset(given, "video")
+                dataset = self.plugins.dataset(given, "video")
+                for file, known in self._datasets.items():
+                    if known.name == dataset.name:
+                        raise BenchError(f"{file} has the name of {dataset.name}. Rename the file.")
+                self._datasets[source] = dataset
         return self._datasets[source]
 
     def training_set(self, given: str) -> Collection:

@@ -17,15 +17,16 @@ def shots_from_starts(starts: np.ndarray, n_frames: int) -> np.ndarray:
     return np.stack([edges[:-1], edges[1:] - 1], axis=1)
 
 
+def uniform_shots(n_frames: int) -> np.ndarray:
+    return shots_from_starts(np.arange(0, n_frames, UNIFORM_LENGTH), n_frames)
+
+
 def cut(video: Video, how: Shots, rng: np.random.Generator) -> np.ndarray:
     match how:
-        case "stored":
-            assert video.shots is not None
-            return video.shots
         case "kts":
             starts = video.picks[kts(video.features)]
         case "uniform":
-            starts = np.arange(0, video.n_frames, UNIFORM_LENGTH)
+            return uniform_shots(video.n_frames)
         case "two-peak":
             more_than_enough = video.n_frames // 10 + 10
             starts = rng.poisson(rng.choice(TWO_PEAK_LENGTHS, more_than_enough)).cumsum()

@@ -56,6 +56,7 @@ class OutlierShare(sumbench.ImageMetric):
     """
 
     name = "outlier_share"
+    higher_is_better = False
 
     threshold: float = param(0.1, "An outlier's cross-entropy is above this.", above=0)
     penalty: float = param(0.1, "Weight of the squared norm of the coefficients.", above=0)

@@ -1,8 +1,8 @@
-"""The fields that a leaderboard reads of a result, and their types. Others are let through."""
+"""The fields that tables and plots read of a result, and their types. Others are let through."""
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 Key = Annotated[str, Field(pattern="^[0-9a-f]{24}$")]
 Name = Annotated[str, Field(min_length=1)]
@@ -99,3 +99,13 @@ class Document(Measured):
     cost: Cost | None = None
     last_epoch: Measured | None = None
     timelines: dict[str, Timeline] = {}
+
+
+def first_fault(document: Any) -> str | None:
+    try:
+        Document.model_validate(document)
+    except ValidationError as error:
+        first = error.errors()[0]
+        where = ".".join(map(str, first["loc"]))
+        return f"'{where}': {first['msg']}" if where else "it is not a JSON object"
+    return None

@@ -1,0 +1,44 @@
+"""Finds a video on both sides of a fold, even as a copy under another name or precision."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import combinations
+
+import numpy as np
+
+from sumbench.api.errors import BenchError
+from sumbench.video.collection import Item
+
+USES = {
+    "train": "trained on",
+    "unlabelled": "trained on without labels",
+    "validation": "validated on",
+    "test": "tested",
+}
+#: More than rounding to half precision changes, as a share of a video's largest feature.
+ROUNDING = 1e-3
+
+
+def refuse_leaks(fold: Mapping[str, Sequence[Item]], number: int) -> None:
+    for part, other_part in combinations(USES, 2):
+        for item, twin in _copies(fold[part], fold[other_part]):
+            other = "also" if twin == item else f"its copy {twin.id} is"
+            raise BenchError(
+                f"A video is on both sides of fold {number}: {item.id} is {USES[part]}, and "
+                f"{other} {USES[other_part]}. Take it out of the split file, the added sets or "
+                f"{item.collection.source}."
+            )
+
+
+def _copies(items: Sequence[Item], others: Sequence[Item]) -> Iterator[tuple[Item, Item]]:
+    """Only videos whose sketches agree are read."""
+    from scipy.spatial import KDTree
+
+    if not (items and others):
+        return
+    tree = KDTree([other.entry.sketch for other in others])
+    near = tree.query_ball_point([item.entry.sketch for item in items], ROUNDING, p=np.inf)
+    for item, found in zip(items, near, strict=True):
+        for twin in (others[at] for at in found):
+            ours, theirs = (each.read(labels=False).features for each in (item, twin))
+            if np.abs(ours - theirs).max() <= ROUNDING * np.abs(ours).max():
+                yield item, twin
