@@ -143,7 +143,9 @@ def test_an_edited_metric_is_another_metric(bench, tmp_path, monkeypatch):
     bench(run, "herding")
     assert len(cells(bench, "--source mine --metric mine")) == 2
     (table,) = cells(bench, "--source mine --metric gini --metric mine")
-    shown = [table[name].get("mine", {}).get("value") for name in ("kcenter", "herding")]
+    shown = [
+        table[name].get("mine (lower wins)", {}).get("value") for name in ("kcenter", "herding")
+    ]
     assert sum(map(bool, shown)) == 1
     assert "differ in mine's code" in bench.error("compare kcenter herding --metric mine")
     assert "code of mine" in bench.error("plot cost kcenter herding --metric mine --out a.png")

@@ -67,7 +67,7 @@ def test_it_sorts_filters_and_opens_a_row(visit, ridge, folder):
     """
     others = [
         json.loads(path.read_text())
-        for method in ("uniform", "vsumm", "kindred")
+        for method in ("position", "vsumm", "kindred")
         for path in shipped("results").glob(f"tvsum/{method}-*")
     ]
     seen = visit(script, "--view ranking --results", folder(ridge, *others))

@@ -28,8 +28,6 @@ class Entry(NamedTuple):
 
     #: A hash of the features alone.
     footage: str
-    #: A few numbers that are all but equal for every copy of the video.
-    sketch: np.ndarray
     inputs: str
     #: Empty when there are none.
     labels: str
@@ -44,6 +42,8 @@ class Collection:
         self.loaded = loaded
         self.source = str(loaded.files[0]) if loaded.files else dataset.name
         self.entries: dict[str, Entry] = {}
+        #: A few numbers that are all but equal for every copy of a video.
+        self.sketches: dict[str, np.ndarray] = {}
         self.width = 0
         self.has_ratings = True
         self.has_unit_importance = True
@@ -128,9 +128,9 @@ class Collection:
         needed = {"user_summary": labels and labels.references, "change_points": video.shots}
         with np.errstate(over="ignore"):
             rounded = video.features.astype(np.float16)
+        self.sketches[name] = _sketch(video.features)
         self.entries[name] = Entry(
             footage=fingerprint_arrays(rounded),
-            sketch=_sketch(video.features),
             inputs=fingerprint_arrays(
                 video.features, video.picks, np.array(video.n_frames), video.shots
             ),

@@ -35,8 +35,8 @@ def _copies(items: Sequence[Item], others: Sequence[Item]) -> Iterator[tuple[Ite
 
     if not (items and others):
         return
-    tree = KDTree([other.entry.sketch for other in others])
-    near = tree.query_ball_point([item.entry.sketch for item in items], ROUNDING, p=np.inf)
+    points, known = ([i.collection.sketches[i.name] for i in side] for side in (items, others))
+    near = KDTree(known).query_ball_point(points, ROUNDING, p=np.inf)
     for item, found in zip(items, near, strict=True):
         for twin in (others[at] for at in found):
             ours, theirs = (each.read(labels=False).features for each in (item, twin))
