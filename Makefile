@@ -3,6 +3,12 @@ BIN := .venv/bin
 INSTALLED := .venv/installed
 BOARD := $(BIN)/bench leaderboard --source committed
 
+define pages
+$(BOARD) $(1) --out leaderboards/README.md
+$(BOARD) $(1) --out leaderboards/index.html
+$(BOARD) $(1) --out leaderboards/by-tau.md --view ranking --metric kendall_tau --metric f_score
+endef
+
 .PHONY: demo test lint leaderboards check-leaderboards install
 
 demo: $(INSTALLED)
@@ -18,12 +24,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 leaderboards: $(INSTALLED)
-	$(BOARD) --overwrite --out leaderboards/README.md
-	$(BOARD) --overwrite --out leaderboards/index.html
+	$(call pages,--overwrite)
 
 check-leaderboards: $(INSTALLED)
-	$(BOARD) --out leaderboards/README.md --check
-	$(BOARD) --out leaderboards/index.html --check
+	$(call pages,--check)
 
 install: $(INSTALLED)
 

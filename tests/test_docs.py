@@ -40,6 +40,7 @@ def test_the_contributing_guide_leads_to_a_row(tmp_path):
     clone, programs = tmp_path / "clone", Path(sys.executable).parent
     for folder in ("benchmark", "plugins", "leaderboards/published", "leaderboards/results/digits"):
         shutil.copytree(ROOT / folder, clone / folder)
+    shutil.copy(min(ROOT.glob("leaderboards/results/tvsum/*")), clone / "leaderboards/results")
     for file in ("Makefile", "pyproject.toml"):
         shutil.copy(ROOT / file, clone)
     # In place of `make install`: this environment, with the clone's source ahead of its own.

@@ -146,7 +146,7 @@ def test_an_edited_metric_is_another_metric(bench, tmp_path, monkeypatch):
     shown = [
         table[name].get("mine (lower wins)", {}).get("value") for name in ("kcenter", "herding")
     ]
-    assert sum(map(bool, shown)) == 1
+    assert shown.count("n/a") == 1
     assert "differ in mine's code" in bench.error("compare kcenter herding --metric mine")
     assert "code of mine" in bench.error("plot cost kcenter herding --metric mine --out a.png")
 
