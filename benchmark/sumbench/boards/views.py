@@ -14,6 +14,7 @@ from sumbench.boards.ties import TOP_ROWS, ties
 from sumbench.core.results import Result, metric_definition
 from sumbench.report.paired import paired_difference
 from sumbench.report.table import UNDEFINED
+from sumbench.video.h5 import STANDARD_FEATURES
 
 SUPERVISION = {True: "yes", False: "no", None: "unknown"}
 LONG = f"Rows below rank {TOP_ROWS} are tested only against the first."
@@ -77,7 +78,7 @@ def _ranking(board: Board) -> Table:
         f"Ranked by {_measure(board)}. Held fixed: {held_fixed(best)}.",
         ["rank", headings[0], "tied with", *headings[1:], "seeds", "labels", "seconds"],
         rows,
-        _marks(board.results) + [LONG] * (len(tied) > TOP_ROWS),
+        _caveats(best) + _marks(board.results) + [LONG] * (len(tied) > TOP_ROWS),
         metric,
     )
 
@@ -198,6 +199,13 @@ def _seconds(result: Result) -> Cell:
         return Cell(UNDEFINED)
     seconds = cost["train_seconds"] + cost["test_seconds"]
     return Cell(f"{seconds:.2f}" if seconds < 10 else f"{seconds:,.0f}", seconds)
+
+
+def _caveats(result: Result) -> list[str]:
+    is_standard = (result["features"] or "").endswith(STANDARD_FEATURES)
+    if result["dataset"] in ("summe", "tvsum") and not is_standard:
+        return ["These are not the standard GoogLeNet features that published figures rest on."]
+    return []
 
 
 def _marks(results: Sequence[Result]) -> list[str]:
