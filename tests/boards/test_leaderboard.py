@@ -202,3 +202,13 @@ def test_a_table_needs_neither_torch_nor_mlflow():
         "assert not {'torch', 'mlflow'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.DEVNULL)
+
+
+def test_a_papers_table_of_two_methods_and_two_metrics(bench, ridge):
+    chosen = f"--dataset tvsum --view paper --method kindred --method {ridge['key'][:8]}"
+    (table,) = cells(bench, chosen, "--metric f_score --metric kendall_tau")
+    assert [name for name in table if "(" not in name] == ["kindred", "position", "ridge"]
+    assert [float(cell["value"]) for cell in table["ridge"].values()] == [
+        ridge["metrics"][name]["mean"] for name in ("f_score", "kendall_tau")
+    ]
+    assert "Did you mean 'kindred'" in bench.error("leaderboard --method kindre")

@@ -172,3 +172,18 @@ def test_help_and_training_need_neither_pyav_nor_torch():
     )
     subprocess.run([sys.executable, "-c", script], check=True, capture_output=True)
     assert Path("model/weights.safetensors").exists()
+
+
+def test_a_method_that_keeps_nothing_gives_no_model(bench, tmp_path):
+    (plugin := tmp_path / "loose.py").write_text(
+        "import sumbench\n"
+        "class Loose(sumbench.VideoMethod):\n"
+        "    name, cpu_only = 'loose', True\n"
+        "    def fit(self, videos, context): self.column = 0\n"
+        "    def score(self, video, context): return video.features[:, self.column]\n"
+        "@sumbench.hookimpl\n"
+        "def sumbench_methods(): return [Loose]\n"
+    )
+    train = "train --method loose --dataset demo --plugin", plugin, "--out", tmp_path / "model"
+    assert "context.keep" in bench.error(*train)
+    assert not (tmp_path / "model").exists()

@@ -10,7 +10,8 @@ from rich.console import Group, RenderableType
 from rich.table import Table as RichTable
 from rich.text import Text
 
-from sumbench.boards.table import Section, Table
+from sumbench.boards.table import Cell, Section, Table
+from sumbench.core.results import short_key
 
 CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029\ud800-\udfff]")
 #: An underscore inside a word is plain text already.
@@ -26,14 +27,16 @@ FORMULA_STARTS = ("=", "+", "-", "@")
 CSV_COLUMNS = ("table", "caption", "method", "key", "column", "value", "low", "high")
 #: rich lays tables out slowly, and nobody reads thousands of rows in a terminal.
 TERMINAL_ROWS = 50
+#: A narrower terminal has room only for the intervals of the metric that ranks.
+WIDE = 120
 
 
-def terminal(sections: Sequence[Section]) -> Group:
+def terminal(sections: Sequence[Section], width: int) -> Group:
     parts: list[RenderableType] = []
     for section in sections:
         parts += [Text(section.title, "bold underline"), Text(section.introduction + "\n")]
         for table in section.tables:
-            parts += _terminal_table(table)
+            parts += _terminal_table(table, width)
     return Group(*parts)
 
 
@@ -53,8 +56,9 @@ def markdown(sections: Sequence[Section]) -> str:
 
 
 def latex(sections: Sequence[Section]) -> str:
-    tables = ("\n".join(_latex_table(table)) for section in sections for table in section.tables)
-    return "\n\n".join([r"% Needs \usepackage{booktabs,adjustbox}.", *tables]) + "\n"
+    tables = [(section, table) for section in sections for table in section.tables]
+    blocks = ["\n".join(_latex_table(*pair, number)) for number, pair in enumerate(tables, 1)]
+    return "\n\n".join([r"% Needs \usepackage{booktabs,graphicx}.", *blocks]) + "\n"
 
 
 def spreadsheet(sections: Sequence[Section]) -> str:
@@ -73,15 +77,22 @@ def spreadsheet(sections: Sequence[Section]) -> str:
     return output.getvalue()
 
 
-def _terminal_table(table: Table) -> Iterator[RenderableType]:
+def _terminal_table(table: Table, width: int) -> Iterator[RenderableType]:
     grid = RichTable(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False, padding=0)
     grid.add_column("method", overflow="fold")
     for column in table.columns:
-        grid.add_column(Text(_one_line(column)), justify="right", overflow="fold")
+        heading = _one_line(column) if width >= WIDE else _one_line(column).replace("_", "\n")
+        grid.add_column(Text(heading), justify="right", overflow="fold")
     rows = [row for at, row in enumerate(table.rows) if at < TERMINAL_ROWS or row.is_level]
     for row in rows:
-        texts = (Text.assemble(c.text, (f"\n{c.interval}".rstrip(), "dim")) for c in row.cells)
-        grid.add_row(Text(_one_line(row.name)), *texts, style="dim" if row.is_level else None)
+        texts = [Text(cell.text) for cell in row.cells]
+        for text, cell, column in zip(texts, row.cells, table.columns, strict=True):
+            has_room = width >= WIDE or column.startswith(table.metric or "")
+            if cell.interval and has_room:
+                text.append("\n" + cell.interval.replace(" ", ""), "dim")
+        key = f"\n{short_key(row.result)}" if row.result else ""
+        name = Text.assemble(_one_line(row.name), (key, "dim"))
+        grid.add_row(name, *texts, style="dim" if row.is_level else None)
     yield Text(_one_line(table.title), "bold")
     yield Text(_one_line(table.caption) + "\n")
     yield grid
@@ -92,11 +103,12 @@ def _terminal_table(table: Table) -> Iterator[RenderableType]:
         yield Text("\n".join(map(_one_line, table.notes)) + "\n")
 
 
-def _latex_table(table: Table) -> Iterator[str]:
-    yield r"\begin{table}"
-    yield r"\centering"
-    yield rf"\caption{{{_latex(' '.join([f'{table.title}.', table.caption, *table.notes]))}}}"
-    yield r"\begin{adjustbox}{max width=\linewidth}"
+def _latex_table(section: Section, table: Table, number: int) -> Iterator[str]:
+    yield r"\begin{table*}"  # in a paper of two columns, it spans both
+    yield rf"\caption{{{_latex(f'{table.title}. {section.introduction}')}}}"
+    yield rf"\label{{tab:sumbench-{number}}}"
+    yield r"\medskip\centering\small\setlength{\tabcolsep}{4pt}"
+    yield r"\resizebox{\ifdim\width>\linewidth\linewidth\else\width\fi}{!}{%"
     yield rf"\begin{{tabular}}{{l{'r' * len(table.columns)}}}"
     yield r"\toprule"
     yield " & ".join(map(_latex, ["method", *table.columns])) + r" \\"
@@ -105,12 +117,17 @@ def _latex_table(table: Table) -> Iterator[str]:
         if row.is_level != above:
             yield r"\midrule"
         above = row.is_level
-        cells = [
-            _latex(cell.text) + rf" {{\scriptsize {cell.interval}}}" * bool(cell.interval)
-            for cell in row.cells
-        ]
-        yield " & ".join([_latex(row.name), *cells]) + r" \\"
-    yield from (r"\bottomrule", r"\end{tabular}", r"\end{adjustbox}", r"\end{table}")
+        yield " & ".join([_latex(row.name), *map(_latex_cell, row.cells)]) + r" \\"
+    yield from (r"\bottomrule", r"\end{tabular}}", r"\par\medskip\raggedright\scriptsize")
+    yield _latex(" ".join([table.caption, *table.notes]))
+    yield r"\end{table*}"
+
+
+def _latex_cell(cell: Cell) -> str:
+    if cell.value is None:
+        return _latex(cell.text)
+    text, interval = (_latex(part).replace("-", "$-$") for part in (cell.text, cell.interval))
+    return rf"{text} {{\tiny {interval}}}" if interval else text
 
 
 def _one_line(text: str) -> str:

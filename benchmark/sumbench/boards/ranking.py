@@ -9,17 +9,11 @@ from typing import NamedTuple
 from sumbench.boards.conditions import variant
 from sumbench.core.keys import key_of
 from sumbench.core.results import Result, metric_definition, short_key
+from sumbench.report.marks import mark_of
 
 SETTINGS = ("canonical", "augmented", "transfer")
 VIDEO_METRICS = ("f_score", "kendall_tau", "spearman_rho")
 IMAGE_METRICS_SHOWN = 3
-FEW_EPOCHS = 5
-#: What each mark after a method's name means.
-MARKS = {
-    "(small)": "fewer epochs or a narrower network than the method's default, its paper's.",
-    "(barely trained)": f"small, and under {FEW_EPOCHS} epochs. Draw no conclusion from it.",
-    "(external)": "made outside sumbench, so its training and its choice of epoch are unknown.",
-}
 
 
 class Board(NamedTuple):
@@ -57,22 +51,6 @@ def labels(boards: Sequence[Board]) -> list[list[str]]:
             for at, result in enumerate(board.results):
                 row[at] += f" {suffix(result)}" if row[at] in alike else ""
     return names
-
-
-def mark_of(result: Result) -> str:
-    """One of `MARKS`, or nothing."""
-    if result["external"]:
-        return "(external)"
-    if not _is_small(result):
-        return ""
-    epochs = result["params"].get("epochs")
-    return "(barely trained)" if isinstance(epochs, int) and epochs < FEW_EPOCHS else "(small)"
-
-
-def _is_small(result: Result) -> bool:
-    full_size = (result["plugins"]["method"] or {}).get("full_size", {})
-    sizes = ((result["params"].get(name), full) for name, full in full_size.items())
-    return any(isinstance(a, int) and isinstance(b, int) and a < b for a, b in sizes)
 
 
 def _label(result: Result) -> str:

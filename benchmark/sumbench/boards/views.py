@@ -8,36 +8,44 @@ from typing import Any
 
 from sumbench.api.errors import Undefined
 from sumbench.boards.conditions import dataset_label, held_fixed, variant
-from sumbench.boards.ranking import MARKS, Board, labels, mark_of
+from sumbench.boards.ranking import Board, labels
 from sumbench.boards.table import Cell, Row, Section, Table, estimate_cell
 from sumbench.boards.ties import TOP_ROWS, ties
 from sumbench.core.results import Result, metric_definition
+from sumbench.report.marks import meanings_of_marks
 from sumbench.report.paired import paired_difference
 from sumbench.report.table import UNDEFINED
 from sumbench.video.h5 import STANDARD_FEATURES
 
 SUPERVISION = {True: "yes", False: "no", None: "unknown"}
 LONG = f"Rows below rank {TOP_ROWS} are tested only against the first."
+VIDEO_LEVELS = (
+    "(level): measured by the harness, not run. Random frames scores each frame, where the method "
+    "random scores each step. Human is each annotator against the others."
+)
 MAX_SPANS = 6
 
 
 def rankings(boards: Sequence[Board]) -> Section:
     introduction = (
         "Means with 95% intervals. Rows are tied where a paired test at 5%, corrected for all "
-        "pairs, cannot separate them. Seconds are for one fold and seed, on the runner's machine."
+        "pairs, cannot separate them. Labels says whether a method trains on any. Seconds are for "
+        "one fold and seed, on the runner's machine."
     )
     return Section("Rankings", introduction, [_ranking(board) for board in boards])
 
 
-def grids(boards: Sequence[Board]) -> Section:
-    groups = defaultdict(list)
+def grids(boards: Sequence[Board], *, every_metric: bool = False) -> Section:
+    """A board gives a column for the metric that ranks it, or for each that it has."""
+    groups: dict[tuple[str, str, str, str], list[Board]] = defaultdict(list)
     for board in boards:
-        best = board.results[0]
+        best, shown = board.results[0], board.metrics if every_metric else board.metrics[:1]
         dataset = dataset_label(best) if best["task"] == "images" else "video"
-        groups[dataset, best["features"], best["protocol"], board.metrics[0]].append(board)
+        group = groups[dataset, best["features"], best["protocol"], ", ".join(shown)]
+        group += [board._replace(metrics=[name]) for name in shown]
     tables = [
-        _grid(f"{metric} on {dataset}, {features or 'no'} features, {protocol}", group)
-        for (dataset, features, protocol, metric), group in groups.items()
+        _grid(f"{metrics} on {dataset}, {features or 'no'} features, {protocol}", group)
+        for (dataset, features, protocol, metrics), group in groups.items()
     ]
     return Section("In the papers' layout", "Compare only within a column.", tables)
 
@@ -78,7 +86,7 @@ def _ranking(board: Board) -> Table:
         f"Ranked by {_measure(board)}. Held fixed: {held_fixed(best)}.",
         ["rank", headings[0], "tied with", *headings[1:], "seeds", "labels", "seconds"],
         rows,
-        _caveats(best) + _marks(board.results) + [LONG] * (len(tied) > TOP_ROWS),
+        _caveats(best) + meanings_of_marks(board.results) + [LONG] * (len(tied) > TOP_ROWS),
         metric,
     )
 
@@ -86,6 +94,8 @@ def _ranking(board: Board) -> Table:
 def _grid(title: str, boards: Sequence[Board]) -> Table:
     heads = [board.results[0] for board in boards]
     names = [f"{dataset_label(head)}, {variant(head)}" for head in heads]
+    if len({board.metrics[0] for board in boards}) > 1:
+        names = [f"{name}, {board.metrics[0]}" for name, board in zip(names, boards, strict=True)]
     uses = Counter(names)
     columns = [name if uses[name] == 1 else f"{name} #{at}" for at, name in enumerate(names, 1)]
 
@@ -94,15 +104,16 @@ def _grid(title: str, boards: Sequence[Board]) -> Table:
         metric = board.metrics[0]
         style = _style(board, metric)
         for name, result in zip(methods, board.results, strict=True):
-            cells[False, name][at] = estimate_cell(result["metrics"][metric], style)
+            (cells[False, name][at],) = _estimates(board, _alike(board, result, result["metrics"]))
         for name, estimates in _levels(board).items():
             cells[True, name][at] = estimate_cell(estimates.get(metric), style)
     rows = [Row(name, row, is_level=is_level) for (is_level, name), row in sorted(cells.items())]
-    notes = [
-        f"{name}: {_measure(board)}; {held_fixed(board.results[0])}."
-        for name, board in zip(columns, boards, strict=True)
-    ]
-    marks = _marks([result for board in boards for result in board.results])
+    by_conditions = defaultdict(list)
+    for name, board in zip(columns, boards, strict=True):
+        detail = _measure(board).partition(", ")[2]
+        by_conditions[held_fixed(board.results[0])].append(f"{name} ({detail})" if detail else name)
+    notes = [f"{' and '.join(names)}: {fixed}." for fixed, names in by_conditions.items()]
+    marks = meanings_of_marks([result for board in boards for result in board.results])
     return Table(title, "Means with 95% intervals.", columns, rows, notes + marks)
 
 
@@ -119,7 +130,7 @@ def _gap(board: Board) -> Table:
     columns = [f"{metric}, best epoch", f"{metric}, last epoch"]
     columns += [f"gap in {name}" for name in board.metrics]
     caption = f"Held fixed: {held_fixed(best)}."
-    return Table(f"Gap on {_title(best)}", caption, columns, rows, _marks(board.results))
+    return Table(f"Gap on {_title(best)}", caption, columns, rows, meanings_of_marks(board.results))
 
 
 def _estimates(board: Board, by_metric: dict[str, Any]) -> list[Cell]:
@@ -174,7 +185,7 @@ def _style(board: Board, metric: str) -> dict[str, Any]:
 
 
 def _measure(board: Board) -> str:
-    definition = metric_definition(board.results[0], board.metrics[0])
+    definition = metric_definition(_first_with(board, board.metrics[0]), board.metrics[0])
     traits = [f"{name} {value}" for name, value in definition["params"].items()]
     if code := definition["code"]:
         traits.append(f"code {code[:8]}")
@@ -202,12 +213,8 @@ def _seconds(result: Result) -> Cell:
 
 
 def _caveats(result: Result) -> list[str]:
+    notes = [VIDEO_LEVELS] * (result["task"] == "video")
     is_standard = (result["features"] or "").endswith(STANDARD_FEATURES)
     if result["dataset"] in ("summe", "tvsum") and not is_standard:
-        return ["These are not the standard GoogLeNet features that published figures rest on."]
-    return []
-
-
-def _marks(results: Sequence[Result]) -> list[str]:
-    used = set(map(mark_of, results))
-    return [f"{mark}: {meaning}" for mark, meaning in MARKS.items() if mark in used]
+        notes.append("These are not the standard GoogLeNet features of published figures.")
+    return notes

@@ -50,21 +50,26 @@ def fetch(datasets: tuple[str, ...], data_dir: Path | None, plugins: tuple[Path,
 
 
 @command.command("import")
-@click.argument("source", type=options.PATH)
+@click.argument("sources", nargs=-1, required=True, type=options.PATH)
 @click.option("--as", "name", help="The name that a file gets in the data folder.")
 @options.overwrite
 @options.data_dir
 @options.plugins
 def import_(
-    source: Path,
+    sources: tuple[Path, ...],
     name: str | None,
     overwrite: bool,
     data_dir: Path | None,
     plugins: tuple[Path, ...],
 ) -> None:
-    """Check a file, folder or archive that you have, and copy it in."""
+    """Check files, folders or archives that you have, and copy them in.
+
+    A file named DATASET_NAME.h5 is then used with --dataset DATASET --features NAME.
+    """
     from sumbench.video.h5 import check_h5, standard_file
 
+    if name and len(sources) > 1:
+        raise click.UsageError("--as names one file. Import the others apart.")
     folder, datasets = LocalData(data_dir), Registry(plugins).all("dataset")
     checks = {
         provided: check
@@ -75,5 +80,6 @@ def import_(
     for dataset in datasets:
         if dataset.task == "video":
             checks |= dict.fromkeys((standard_file(dataset.name), f"{dataset.name}_*.h5"), check_h5)
-    for added in folder.add(source, checks, name=name, overwrite=overwrite):
-        click.echo(folder.path / added)
+    for source in sources:
+        for added in folder.add(source, checks, name=name, overwrite=overwrite):
+            click.echo(folder.path / added)

@@ -1,6 +1,8 @@
 import logging
 import sys
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -29,6 +31,7 @@ VIEWS = ("ranking", "gap", "paper", "published")
     help="Repeatable.  [default: ranking and gap; all for md and html]",
 )
 @click.option("--dataset", help="Only this dataset.")
+@click.option("--method", "methods", multiple=True, help="Only this method or key. Repeatable.")
 @click.option("--metric", "metrics", multiple=True, help="A column. Repeatable; the first ranks.")
 @click.option(
     "--source",
@@ -45,6 +48,7 @@ def command(
     overwrite: bool,
     views: tuple[str, ...],
     dataset: str | None,
+    methods: tuple[str, ...],
     metrics: tuple[str, ...],
     source: str,
     results: Path | None,
@@ -72,16 +76,22 @@ def command(
     folder = None if source == "mine" else results or shipped("results")
     found = []
     if set(views) != {"published"}:
-        found = _narrowed(sources.gather(folder, mine=source != "committed"), dataset, metrics)
+        found = sources.gather(folder, mine=source != "committed")
+        found = _narrowed(found, dataset, methods, metrics)
     boards = boards_of(found, metrics)
-    layouts = {"ranking": rankings, "gap": gaps, "paper": grids}
+    layouts: dict[str, Any] = {
+        "ranking": rankings,
+        "gap": gaps,
+        "paper": partial(grids, every_metric=bool(metrics)),
+    }
     sections = [layouts[v](boards) if v in layouts else published(dataset) for v in views]
     if not (sections := [section for section in sections if section.tables]):
         remedy = "bench run --protocol legacy" if set(views) == {"gap"} else "bench run"
         raise BenchError(f"There is nothing to show. Add a result with `{remedy}`.")
 
     if form == "table":
-        console().print(formats.terminal(sections))
+        screen = console()
+        screen.print(formats.terminal(sections, screen.width))
         return
     if form == "html":
         page = site(sections, None if source == "committed" else Store())
@@ -99,11 +109,21 @@ def command(
         raise BenchError(f"{out} is out of date. Run this with --overwrite in place of --check.")
 
 
-def _narrowed(results: list[Result], dataset: str | None, metrics: tuple[str, ...]) -> list[Result]:
+def _narrowed(
+    results: list[Result], dataset: str | None, methods: tuple[str, ...], metrics: tuple[str, ...]
+) -> list[Result]:
+    from sumbench.runs.lookup import fits
+
     if dataset:
         known = {result["dataset"] for result in results}
         if not (results := [r for r in results if r["dataset"].lower() == dataset.lower()]):
             raise BenchError(f"No result is on '{dataset}'. {suggest(dataset, known)}")
+    for name in methods:
+        if not any(fits(result, name) for result in results):
+            hint = suggest(name, {result["method"] for result in results})
+            raise BenchError(f"No result has the method or key '{name}'. {hint}")
+    if methods:  # position is the control of every video table
+        results = [r for r in results if any(fits(r, name) for name in (*methods, "position"))]
     measured = {name for result in results for name in result["metrics"]}
     for name in metrics:
         if name not in measured:

@@ -148,7 +148,7 @@ def scoring_between_epochs(subject: Subject) -> None:
 def saved_weights(subject: Subject) -> None:
     trained = _of_videos(subject, USUAL["video"], Training)
     if not trained["weights"]:
-        raise Skipped("`setup` keeps nothing, so there is no model to save.")
+        raise Skipped("`setup` keeps nothing, so `bench train` cannot save a model of it.")
     with _scratch() as path:
         save_state(path, trained["weights"])
         loaded = _of_videos(subject, USUAL["video"], Training, weights=load_state(path))

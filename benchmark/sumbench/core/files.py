@@ -136,10 +136,10 @@ def read_user_json(path: Path, limit_mb: int) -> Any:
     check_user_file(path, limit_mb)
 
     def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-        for name, count in Counter(name for name, _ in pairs).items():
-            if count > 1:
-                raise BenchError(f"{path} has '{name}' {count} times. Keep one.")
-        return dict(pairs)
+        if len(entries := dict(pairs)) < len(pairs):
+            ((name, count),) = Counter(name for name, _ in pairs).most_common(1)
+            raise BenchError(f"{path} has '{name}' {count} times. Keep one.")
+        return entries
 
     try:
         return json.loads(path.read_bytes(), object_pairs_hook=without_repeats)

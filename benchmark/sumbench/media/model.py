@@ -39,6 +39,13 @@ class Model:
     space: Space | None = None
     weights: Mapping[str, Any] | None = field(default=None, repr=False)
 
+    def __post_init__(self) -> None:
+        if learns(self.method) and not self.weights:
+            raise BenchError(
+                f"{self.method.name} keeps nothing, so there is no model. In its `setup`, pass all "
+                "that `fit` learns through `context.keep`."
+            )
+
     def score(self, video: Video, device: str) -> np.ndarray:
         with closing(Training(device="cpu" if self.method.cpu_only else device)) as training:
             try:

@@ -10,6 +10,7 @@ from rich.table import Table
 
 from sumbench.api.errors import BenchError, Undefined, suggest
 from sumbench.core.results import Result, metric_definition, short_key
+from sumbench.report.marks import mark_of, meanings_of_marks
 from sumbench.report.paired import higher_is_better, pair, paired_difference
 from sumbench.report.sweep import HEADLINE
 from sumbench.report.table import UNDEFINED, format_number
@@ -41,6 +42,7 @@ def compare(a: Result, b: Result, metrics: Sequence[str] = ()) -> Comparison:
             "One seed cannot show how much a method varies from run to run, so the intervals may "
             "be too narrow. Use --seeds 3 on both sides."
         )
+    notes += meanings_of_marks([a, b])
     shared = [name for name in a["metrics"] if name in b["metrics"]]
     compared = {}
     for name in metrics or shared:
@@ -122,7 +124,8 @@ def _name(result: Result) -> str:
 
 
 def _side(result: Result) -> dict[str, Any]:
-    return {name: result.get(name) for name in ("key", "method", "dataset", "seeds", "command")}
+    fields = ("key", "method", "dataset", "seeds", "command")
+    return {name: result.get(name) for name in fields} | {"mark": mark_of(result)}
 
 
 def _compare_on(a: Result, b: Result, metric: str) -> dict[str, Any]:
@@ -166,7 +169,8 @@ def comparison_table(comparison: Comparison) -> Group:
             f"{row['wins']['a']:,}:{row['wins']['b']:,}",
         )
     sides = [
-        f"{label.upper()}: {_name(side)}, from {side['command'] or 'bench evaluate'}"
+        f"{label.upper()}: {_name(side)} {side['mark']}".strip()
+        + f", from {side['command'] or 'bench evaluate'}"
         for label in "ab"
         for side in [comparison[label]]
     ]

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from sumbench.api.errors import BenchError, suggest
 from sumbench.core.files import check_format, read_user_json, shipped
@@ -17,18 +18,32 @@ MAX_LISTED = 20
 MIN_PREFIX = 4
 
 
+class Candidates(NamedTuple):
+    """The results that fit a name."""
+
+    own: list[Result]
+    committed: list[Result]
+
+
 def find_result(given: str, dataset: str | None = None) -> Result:
     """The one result that a JSON file, a method's name, a key or a key's start stands for."""
     return _only(given, find_results(given, dataset))
 
 
 def find_pair(a: str, b: str, dataset: str | None = None) -> tuple[Result, Result]:
-    """Two results to compare. The leaderboards' results stand in for those that the user lacks.
+    """Two results to compare, from the user's own or else the leaderboards'.
 
-    Of several that fit one name, those that are comparable with the other side come first.
+    Of those that fit a name, the ones that are comparable with the other side come first.
     """
-    firsts, seconds = (_own_or_committed(given, dataset) for given in (a, b))
-    return _only(a, _comparable(firsts, seconds)), _only(b, _comparable(seconds, firsts))
+    firsts, seconds = (_candidates(given, dataset) for given in (a, b))
+    return _best_fit(a, firsts, seconds), _best_fit(b, seconds, firsts)
+
+
+def fits(result: Result, given: str) -> bool:
+    """Whether `given` is the result's method, or the start of its key."""
+    word = given.lower()
+    is_key = len(word) >= MIN_PREFIX and result["key"].startswith(word)
+    return is_key or result["method"].lower() == word
 
 
 def find_results(given: str, dataset: str | None = None) -> list[Result]:
@@ -95,26 +110,29 @@ def _on(dataset: str | None, results: list[Result]) -> list[Result]:
     return [result for result in results if result["dataset"].lower() in (path.name, path.stem)]
 
 
-def _comparable(results: list[Result], others: list[Result]) -> list[Result]:
-    keys = {other["comparison_key"] for other in others}
-    return [result for result in results if result["comparison_key"] in keys] or results
-
-
-def _own_or_committed(given: str, dataset: str | None) -> list[Result]:
+def _candidates(given: str, dataset: str | None) -> Candidates:
+    files = sorted(shipped("results").rglob("*.json"))
+    committed = _on(dataset, [r for r in map(read_result, files) if fits(r, given)])
     try:
-        return find_results(given, dataset)
+        return Candidates(find_results(given, dataset), committed)
     except BenchError:
-        word = given.lower()
-        fitting = [
-            result
-            for result in map(read_result, sorted(shipped("results").rglob("*.json")))
-            if result["method"].lower() == word
-            or (len(word) >= MIN_PREFIX and result["key"].startswith(word))
-        ]
-        if not (fitting := _on(dataset, fitting)):
+        if not committed:
             raise
-    log.info("'%s' fits none of your runs, so it is taken from the leaderboards.", given)
-    return fitting
+    return Candidates([], committed)
+
+
+def _best_fit(given: str, found: Candidates, others: Candidates) -> Result:
+    def comparable(results: list[Result], with_: list[Result]) -> list[Result]:
+        keys = {other["comparison_key"] for other in with_}
+        return [result for result in results if result["comparison_key"] in keys]
+
+    if own := comparable(found.own, others.own) or comparable(found.own, others.committed):
+        return _only(given, own)
+    committed = comparable(found.committed, others.own or others.committed)
+    if found.own and not committed:
+        return _only(given, found.own)
+    log.info("'%s' fits no comparable run of yours, so it is taken from the leaderboards.", given)
+    return _only(given, committed or found.committed)
 
 
 def _load(store: Store, keys: Sequence[str]) -> Iterator[Result]:
