@@ -29,8 +29,9 @@ MAX_SPANS = 6
 def rankings(boards: Sequence[Board]) -> Section:
     introduction = (
         "Means with 95% intervals. Rows are tied where a paired test at 5%, corrected for all "
-        "pairs, cannot separate them. Labels says whether a method trains on any. Seconds are for "
-        "one fold and seed, on the runner's machine."
+        "pairs, cannot separate them, so a method whose few seeds differ widely ties with most. "
+        "Labels says whether a method trains on any. Seconds are for one fold and seed, on the "
+        "runner's machine."
     )
     return Section("Rankings", introduction, [_ranking(board) for board in boards])
 
