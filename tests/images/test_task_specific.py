@@ -151,7 +151,8 @@ def test_each_image_is_turned_by_its_own_angle():
 
 @pytest.mark.parametrize("device", DEVICES)
 def test_training_lowers_the_losses_and_separates_the_classes(make, collection, device):
-    method, training = make(epochs=25, lr=3e-3, critic_steps=1), Training(0, device)
+    # Many small steps, or batch normalisation's running means lag behind the weights.
+    method, training = make(epochs=80, lr=3e-4, critic_steps=1), Training(0, device)
     embedding = train(method, collection, None, training)[EMBEDDING]
     for name in ("focal", "reconstruction"):
         assert training.curves[name][-1][1] < training.curves[name][0][1] / 2
