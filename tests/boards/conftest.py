@@ -6,10 +6,23 @@ from sumbench.core.files import shipped
 
 
 @pytest.fixture
-def ridge():
+def committed():
+    """A method's plainest result on one TVSum board, whatever other boards are added."""
+
+    def find(method, setting="canonical"):
+        paths = shipped("results").glob(f"tvsum/{method}-????????.json")
+        results = [json.loads(path.read_text()) for path in sorted(paths)]
+        board = ("resnet18", "strict", setting)
+        on_board = [r for r in results if (r["features"], r["protocol"], r["setting"]) == board]
+        return min(on_board, key=lambda result: len(result["command"]))
+
+    return find
+
+
+@pytest.fixture
+def ridge(committed):
     """A committed TVSum result, to edit."""
-    results = (json.loads(path.read_text()) for path in shipped("results").glob("tvsum/ridge-*"))
-    return min(results, key=lambda result: len(result["command"]))
+    return committed("ridge")
 
 
 @pytest.fixture

@@ -52,12 +52,13 @@ def test_a_metric_with_other_parameters_is_another_board(bench):
     assert len(cells(bench, "--source mine --metric gini")) == 1
 
 
-def test_lower_may_win_and_an_undefined_metric_has_no_rank(bench):
-    (table, *_) = cells(bench, "--dataset tvsum --metric diversity")
+def test_lower_may_win_and_an_undefined_metric_has_no_rank(bench, committed, folder):
+    results = folder(*map(committed, ("ridge", "vsumm", "constant")))
+    (table,) = cells(bench, "--metric diversity --results", results)
     ranked = [row for row in table.values() if "rank" in row]
     values = [float(row["diversity (lower wins)"]["value"]) for row in ranked]
     assert values == sorted(values) != values[::-1]
-    (table, *_) = cells(bench, "--dataset tvsum --metric kendall_tau")
+    (table,) = cells(bench, "--metric kendall_tau --results", results)
     assert table["constant"]["rank"]["value"] == "n/a"
 
 
@@ -204,11 +205,19 @@ def test_a_table_needs_neither_torch_nor_mlflow():
     subprocess.run([sys.executable, "-c", code], check=True, stdout=subprocess.DEVNULL)
 
 
-def test_a_papers_table_of_two_methods_and_two_metrics(bench, ridge):
+def test_a_papers_table_of_two_methods_and_two_metrics(bench, ridge, committed, folder):
+    results = folder(*map(committed, ("ridge", "kindred", "position", "vsumm")))
     chosen = f"--dataset tvsum --view paper --method kindred --method {ridge['key'][:8]}"
-    (table,) = cells(bench, chosen, "--metric f_score --metric kendall_tau")
+    (table,) = cells(bench, chosen, "--metric f_score --metric kendall_tau --results", results)
     assert [name for name in table if "(" not in name] == ["kindred", "position", "ridge"]
     assert [float(cell["value"]) for cell in table["ridge"].values()] == [
         ridge["metrics"][name]["mean"] for name in ("f_score", "kendall_tau")
     ]
     assert "Did you mean 'kindred'" in bench.error("leaderboard --method kindre")
+
+
+def test_the_control_row_alone_makes_no_table(bench, ridge, committed, folder):
+    results = folder(ridge, committed("position"), committed("position", "transfer"))
+    assert len(cells(bench, "--results", results)) == 2
+    (table,) = cells(bench, "--method ridge --results", results)
+    assert [name for name in table if "(" not in name] == ["ridge", "position"]

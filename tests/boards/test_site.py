@@ -7,7 +7,6 @@ from html import unescape
 
 import pytest
 
-from sumbench.core.files import shipped
 from synthetic import write_h5
 
 CHROMIUM = shutil.which("chromium") or shutil.which("chromium-browser")
@@ -52,7 +51,7 @@ def visit(bench, tmp_path):
     return visit
 
 
-def test_it_sorts_filters_and_opens_a_row(visit, ridge, folder):
+def test_it_sorts_filters_and_opens_a_row(visit, ridge, committed, folder):
     script = """
         const column = () => texts("tbody td:nth-child(5)").map(parseFloat).filter(isFinite);
         const seen = {fits: document.documentElement.scrollWidth <= innerWidth};
@@ -65,11 +64,7 @@ def test_it_sorts_filters_and_opens_a_row(visit, ridge, folder):
         return {...seen, command: texts("pre"), lines: shown("polyline").length,
             bands: shown("rect").length, fetched: performance.getEntriesByType("resource").length};
     """
-    others = [
-        json.loads(path.read_text())
-        for method in ("position", "vsumm", "kindred")
-        for path in shipped("results").glob(f"tvsum/{method}-*")
-    ]
+    others = map(committed, ("position", "vsumm", "kindred"))
     seen = visit(script, "--view ranking --results", folder(ridge, *others))
     assert seen["up"] == sorted(seen["up"]) == seen["down"][::-1] != seen["down"]
     assert (seen["filtered"], seen["levels"], seen["nothing"]) == (["ridge"], 3, [0, 1])

@@ -122,8 +122,14 @@ def _narrowed(
         if not any(fits(result, name) for result in results):
             hint = suggest(name, {result["method"] for result in results})
             raise BenchError(f"No result has the method or key '{name}'. {hint}")
-    if methods:  # position is the control of every video table
-        results = [r for r in results if any(fits(r, name) for name in (*methods, "position"))]
+    if methods:
+        tables = {r["comparison_key"] for r in results if any(fits(r, name) for name in methods)}
+        rows = (*methods, "position")  # the control of every video table
+        results = [
+            r
+            for r in results
+            if r["comparison_key"] in tables and any(fits(r, name) for name in rows)
+        ]
     measured = {name for result in results for name in result["metrics"]}
     for name in metrics:
         if name not in measured:
